@@ -1,0 +1,74 @@
+dnl Macros that find httpd, APR and apr-util.
+
+dnl TPOOL_SYSTEM_INCLUDES(VARIABLE)
+dnl Turn -I into -isystem, so that warnings in others' headers stay silent.
+dnl /usr/include is left out: moving it up the path breaks #include_next.
+AC_DEFUN([TPOOL_SYSTEM_INCLUDES], [
+    tpool_flags=
+    for tpool_flag in $[]$1; do
+        AS_CASE([$tpool_flag],
+            [-I/usr/include], [],
+            [-I*], [tpool_flags="$tpool_flags -isystem ${tpool_flag#-I}"],
+            [tpool_flags="$tpool_flags $tpool_flag"])
+    done
+    $1=$tpool_flags
+])
+
+dnl Sets APXS, HTTPD_CPPFLAGS and HTTPD_MODULEDIR.
+AC_DEFUN([TPOOL_FIND_HTTPD], [
+    AC_ARG_WITH([apxs],
+        [AS_HELP_STRING([--with-apxs=FILE], [httpd's apxs program])],
+        [AS_CASE([$withval],
+            [yes], [],
+            [no], [AC_MSG_ERROR([use --disable-module to build without httpd])],
+            [APXS=$withval])])
+    AS_IF([test -z "$APXS"],
+          [AC_PATH_PROGS([APXS], [apxs apxs2], [],
+                         [$PATH:/usr/sbin:/usr/local/apache2/bin])])
+    AS_IF([test -z "$APXS"],
+          [AC_MSG_ERROR([apxs not found: install httpd's development package, or use --with-apxs=FILE or --disable-module])])
+    AS_IF([tpool_includedir=`"$APXS" -q INCLUDEDIR` &&
+           test -f "$tpool_includedir/httpd.h"], [],
+          [AC_MSG_ERROR([$APXS is not an apxs that leads to httpd.h])])
+    HTTPD_CPPFLAGS="-isystem $tpool_includedir"
+    HTTPD_MODULEDIR=`"$APXS" -q LIBEXECDIR`
+    AC_SUBST([HTTPD_CPPFLAGS])
+    AC_SUBST([HTTPD_MODULEDIR])
+])
+
+dnl Sets APR_CONFIG, APR_CPPFLAGS and APR_LIBS. The default is httpd's own APR,
+dnl since both end up in one process.
+AC_DEFUN([TPOOL_FIND_APR], [
+    AC_ARG_WITH([apr],
+        [AS_HELP_STRING([--with-apr=PATH],
+                        [apr-1-config, or the prefix that APR is under])],
+        [AS_CASE([$withval],
+            [yes], [],
+            [no], [AC_MSG_ERROR([libtpool cannot be built without APR])],
+            [APR_CONFIG=$withval])])
+    AS_IF([test -d "$APR_CONFIG"], [APR_CONFIG=$APR_CONFIG/bin/apr-1-config])
+    AS_IF([test -z "$APR_CONFIG" && test -n "$APXS"],
+          [APR_CONFIG=`"$APXS" -q APR_CONFIG`])
+    AS_IF([test -z "$APR_CONFIG"], [AC_PATH_PROG([APR_CONFIG], [apr-1-config])])
+    AS_IF([test -z "$APR_CONFIG"],
+          [AC_MSG_ERROR([apr-1-config not found: install APR's development package, or use --with-apr=PATH])])
+    AS_IF([APR_CPPFLAGS=`"$APR_CONFIG" --cppflags --includes`], [],
+          [AC_MSG_ERROR([cannot run $APR_CONFIG])])
+    TPOOL_SYSTEM_INCLUDES([APR_CPPFLAGS])
+    APR_LIBS=`"$APR_CONFIG" --link-ld`
+    AC_SUBST([APR_CPPFLAGS])
+    AC_SUBST([APR_LIBS])
+])
+
+dnl Sets APU_CONFIG, APU_CPPFLAGS and APU_LIBS, all empty without apr-util.
+AC_DEFUN([TPOOL_FIND_APU], [
+    AS_IF([test -n "$APXS"], [APU_CONFIG=`"$APXS" -q APU_CONFIG`],
+          [AC_PATH_PROG([APU_CONFIG], [apu-1-config])])
+    AS_IF([test -x "$APU_CONFIG"], [
+        APU_CPPFLAGS=`"$APU_CONFIG" --includes`
+        TPOOL_SYSTEM_INCLUDES([APU_CPPFLAGS])
+        APU_LIBS=`"$APU_CONFIG" --link-ld`
+    ], [APU_CONFIG=])
+    AC_SUBST([APU_CPPFLAGS])
+    AC_SUBST([APU_LIBS])
+])

@@ -1,0 +1,1 @@
+SUBDIRS = unit bench/lib

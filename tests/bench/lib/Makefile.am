@@ -1,0 +1,7 @@
+AM_CPPFLAGS = $(TPOOL_CPPFLAGS) $(APU_CPPFLAGS) $(GLIB_CFLAGS)
+AM_CFLAGS = $(TPOOL_CFLAGS)
+LDADD = $(top_builddir)/lib/libtpool.la $(GLIB_LIBS) $(APU_LIBS) $(APR_LIBS)
+
+if HAVE_GLIB
+noinst_PROGRAMS =
+endif

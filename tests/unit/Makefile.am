@@ -1,0 +1,8 @@
+AM_CPPFLAGS = $(TPOOL_CPPFLAGS) $(CUNIT_CFLAGS)
+AM_CFLAGS = $(TPOOL_CFLAGS)
+LDADD = $(top_builddir)/lib/libtpool.la $(CUNIT_LIBS) $(APR_LIBS)
+
+if HAVE_CUNIT
+check_PROGRAMS =
+TESTS = $(check_PROGRAMS)
+endif
