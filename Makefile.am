@@ -1,3 +1,5 @@
+ACLOCAL_AMFLAGS = -I m4
+
 SUBDIRS = lib
 if BUILD_MODULE
 SUBDIRS += mod_tpool

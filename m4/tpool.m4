@@ -8,7 +8,7 @@ AC_DEFUN([TPOOL_SYSTEM_INCLUDES], [
     for tpool_flag in $[]$1; do
         AS_CASE([$tpool_flag],
             [-I/usr/include], [],
-            [-I*], [tpool_flags="$tpool_flags -isystem ${tpool_flag#-I}"],
+            [-I*], [tpool_flags="$tpool_flags -isystem ${tpool_flag@%:@-I}"],
             [tpool_flags="$tpool_flags $tpool_flag"])
     done
     $1=$tpool_flags
