@@ -1,0 +1,99 @@
+"""Ports, folders, processes and polling."""
+import contextlib
+import os
+import random
+import resource
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Callable, Mapping, Optional, Sequence, TypeVar
+
+import psutil  # type: ignore
+
+HOST = "127.0.0.1"
+PATIENCE = 15.0
+"""Seconds after which anything that should be prompt counts as stuck."""
+
+T = TypeVar("T")
+_ports_given: set[int] = set()
+
+
+def wait_until(probe: Callable[[], T], what: object = "the condition",
+               timeout: float = PATIENCE) -> T:
+    """Return the first true value of `probe`; `what` may be a callable."""
+    deadline = time.monotonic() + timeout
+    pause = 0.002
+    while not (value := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for "
+                               f"{what() if callable(what) else what}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.03)
+    return value
+
+
+def free_port() -> int:
+    """A port below the ephemeral range, where no client socket can take it."""
+    while True:
+        port = random.SystemRandom().randrange(12000, 32000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind((HOST, port))
+            if port not in _ports_given:
+                _ports_given.add(port)
+                return port
+
+
+def allow_many_sockets() -> None:
+    """Raise this process's soft limit on open files to the hard one."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def shared_folder(prefix: str) -> Path:
+    """A temporary folder that a server can read after it has dropped root."""
+    path = Path(tempfile.mkdtemp(prefix=prefix))
+    path.chmod(0o755)
+    return path
+
+
+def running(pid: int) -> bool:
+    """Whether the process exists and has not exited."""
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Daemon:
+    """A server in a process group of its own, so that all of it can end."""
+
+    def __init__(self, command: Sequence[str], log: Path,
+                 env: Optional[Mapping[str, str]] = None) -> None:
+        with log.open("ab") as out:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=out, stderr=out,
+                env=env, start_new_session=True)
+        self.pid = self._process.pid
+
+    def exited(self) -> bool:
+        return self._process.poll() is not None
+
+    def exit_status(self) -> Optional[int]:
+        return self._process.poll()
+
+    def send(self, number: signal.Signals) -> None:
+        self._process.send_signal(number)
+
+    def children(self) -> list[int]:
+        return sorted(child.pid
+                      for child in psutil.Process(self.pid).children()
+                      if running(child.pid))
+
+    def kill(self) -> None:
+        """End whatever is left of the group."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self._process.wait()
