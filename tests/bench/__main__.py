@@ -1,0 +1,56 @@
+"""./bootstrap bench: run benchmarks, and fail if one misses a target."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from rig import module_path
+
+from . import flood, million, overhead
+from .options import Options
+from .signals import unwind_on_signals
+
+
+def _library(options: Options) -> bool:
+    script = Path(__file__).parent / "lib/run.py"
+    build = module_path().parents[2]
+    return subprocess.call(
+        [sys.executable, script, build, *["--short"] * options.short]) == 0
+
+
+BENCHMARKS: dict[str, Callable[[Options], bool]] = {
+    "lib": _library,
+    "flood": flood.run,
+    "million": million.run,
+    "overhead": overhead.run,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./bootstrap bench")
+    parser.add_argument("names", nargs="*", metavar="NAME",
+                        help=f"{', '.join(BENCHMARKS)}; by default, all")
+    parser.add_argument("--short", action="store_true",
+                        help="the same workloads, for less time")
+    parser.add_argument("--only", action="append", default=[], metavar="TEXT",
+                        help="overhead: only the cases whose names hold TEXT")
+    args = parser.parse_intermixed_args()
+    for name in args.names:
+        if name not in BENCHMARKS:
+            parser.error(f"no benchmark '{name}': "
+                         f"choose from {', '.join(BENCHMARKS)}")
+
+    unwind_on_signals()
+    missed = []
+    for name in args.names or BENCHMARKS:
+        print(f"\n== {name}\n")
+        if not BENCHMARKS[name](Options(args.short, args.only)):
+            missed.append(name)
+    if missed:
+        sys.exit(f"\nMissed a target: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()
