@@ -6,4 +6,7 @@ SUBDIRS += mod_tpool
 endif
 SUBDIRS += tests
 
-EXTRA_DIST = LICENSE
+EXTRA_DIST = CHANGES LICENSE README.md bootstrap conf docs
+
+dist-hook:
+	find "$(distdir)" -name __pycache__ -prune -exec rm -rf {} +

@@ -1,1 +1,3 @@
 SUBDIRS = unit bench/lib
+
+EXTRA_DIST = httpd rig $(srcdir)/bench/*.py bench/summary.lua

@@ -142,7 +142,8 @@ def compare(rounds: int) -> Iterator[tuple[Httpd, Figures]]:
 def run(options: Options) -> bool:
     with compare(rounds=3 if options.short else 15) as (_, pooled):
         kept = median(pooled.kept())
-        failed = pooled.failures.total() + pooled.retries + _file_errors(pooled)
+        failed = (pooled.failures.total() + pooled.retries
+                  + _file_errors(pooled))
         return print_targets([
             Target("Throughput kept", f"{kept:.1%}", "95% or more",
                    kept >= 0.95),
