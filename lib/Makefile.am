@@ -2,10 +2,32 @@ AM_CPPFLAGS = $(TPOOL_CPPFLAGS)
 AM_CFLAGS = $(TPOOL_CFLAGS)
 
 lib_LTLIBRARIES = libtpool.la
-include_HEADERS = tpool_base.h
+include_HEADERS = \
+	tpool.h \
+	tpool_base.h \
+	tpool_conf.h \
+	tpool_executor.h \
+	tpool_future.h \
+	tpool_interrupt.h \
+	tpool_stats.h
 
 libtpool_la_SOURCES = \
 	atomic.h \
-	wait.c wait.h
+	backlog.c \
+	conf.c \
+	error.c \
+	future.c future.h \
+	heap.c heap.h \
+	idle.c \
+	job.h \
+	pages.c pages.h \
+	pool.c pool.h \
+	queue.c queue.h \
+	runner.c runner.h \
+	spin.h \
+	stats.c \
+	submit.c \
+	wait.c wait.h \
+	worker.c
 libtpool_la_LDFLAGS = -version-info 0:0:0 -no-undefined
 libtpool_la_LIBADD = $(APR_LIBS)

@@ -24,6 +24,8 @@ typedef _Atomic apr_uint64_t atomic_u64;
     atomic_fetch_sub_explicit(at, value, memory_order_##order)
 #define FETCH_OR(at, value, order)                                             \
     atomic_fetch_or_explicit(at, value, memory_order_##order)
+#define FETCH_AND(at, value, order)                                            \
+    atomic_fetch_and_explicit(at, value, memory_order_##order)
 #define CAS(at, expected, value, order, failure_order)                         \
     atomic_compare_exchange_strong_explicit(at, expected, value,               \
                                             memory_order_##order,              \

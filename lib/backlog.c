@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Queued jobs that will not run: cancelled, removed and dropped.
+ *
+ * Cancelling leaves the job where it is, as a hole, which admission discounts.
+ * A hole leaves the count under the pool's lock, together with whatever
+ * replaces it as room. */
+#include "pool.h"
+
+/* Fewer holes than this are not worth a sweep. */
+#define PURGE_THRESHOLD 256
+
+static bool is_hole(const job_t *job)
+{
+    return !job->fn && tpool_future_state(job->arg) != TPOOL_FUTURE_PENDING;
+}
+
+static unsigned release_hole(const job_t *job, void *baton)
+{
+    (void)baton;
+    if (!is_hole(job)) {
+        return SWEEP_KEEP;
+    }
+    tpool_future_release(job->arg);
+    return SWEEP_REMOVE;
+}
+
+/* Locked. */
+static apr_size_t purge(tpool_t *tp)
+{
+    apr_size_t purged = queue_sweep(&tp->queue, release_hole, NULL);
+
+    FETCH_SUB(&tp->holes, purged, relaxed);
+    return purged;
+}
+
+apr_size_t tpool_purge(tpool_t *tp)
+{
+    apr_size_t purged;
+
+    pool_lock(tp);
+    purged = purge(tp);
+    pool_unlock(tp);
+    return purged;
+}
+
+void backlog_add_hole(tpool_t *tp)
+{
+    /* Seq_cst: see pool_made_room(). */
+    apr_int64_t holes = (apr_int64_t)FETCH_ADD(&tp->holes, 1, seq_cst);
+
+    FETCH_ADD(&tp->withdrawn, 1, relaxed);
+    pool_made_room(tp);
+    /* The lock's holder may be waiting for the future that the caller holds. */
+    if (holes >= PURGE_THRESHOLD && holes > queue_length(&tp->queue) / 2
+        && apr_thread_mutex_trylock(tp->lock) == APR_SUCCESS) {
+        purge(tp);
+        pool_unlock(tp);
+    }
+}
+
+bool backlog_claim(tpool_t *tp, const job_t *job)
+{
+    if (job->fn || future_move(job->arg, FUTURE_QUEUED, FUTURE_SETTLING)) {
+        return true;
+    }
+    FETCH_SUB(&tp->holes, 1, relaxed);
+    tpool_future_release(job->arg);
+    return false;
+}
+
+static void observe_rejection(const tpool_t *tp, tpool_reason_e reason)
+{
+    if (tp->hooks.on_reject) {
+        tp->hooks.on_reject(tp->name, reason, tp->hooks.baton);
+    }
+}
+
+void backlog_count_rejection(tpool_t *tp, tpool_reason_e reason)
+{
+    FETCH_ADD(&tp->rejected[reason], 1, relaxed);
+    observe_rejection(tp, reason);
+}
+
+apr_size_t backlog_drain(tpool_t *tp, tpool_reason_e reason, tpool_drop_fn take,
+                         void *baton)
+{
+    apr_size_t dropped = 0;
+    job_t job;
+
+    while ((reason == TPOOL_REASON_STOPPED || tp->alive == 0)
+           && queue_take(&tp->queue, &job, false)) {
+        if (backlog_claim(tp, &job)) {
+            pool_unlock(tp);
+            backlog_drop(tp, &job, reason, take, baton);
+            dropped++;
+            pool_lock(tp);
+        }
+    }
+    return dropped;
+}
+
+void backlog_drop(tpool_t *tp, const job_t *job, tpool_reason_e reason,
+                  tpool_drop_fn take, void *baton)
+{
+    tpool_task_t task = job_task(job);
+    tpool_future_t *future = job->fn ? NULL : job->arg;
+
+    /* No callback runs in SETTLING, where it could not touch the future. */
+    FETCH_ADD(&tp->rejected[reason], 1, relaxed);
+    if (future) {
+        future->reason = (unsigned char)reason;
+        future_finish(future, TPOOL_EREJECTED, NULL);
+        tpool_future_release(future);
+    }
+    observe_rejection(tp, reason);
+    if (take) {
+        take(&task, reason, baton);
+    }
+}
+
+typedef struct {
+    tpool_task_t *tasks;
+    apr_size_t room;
+    apr_size_t count;
+} listing_t;
+
+static unsigned list_job(const job_t *job, void *baton)
+{
+    listing_t *listing = baton;
+
+    if (listing->count == listing->room) {
+        return SWEEP_STOP;
+    }
+    if (!is_hole(job)) {
+        listing->tasks[listing->count++] = job_task(job);
+    }
+    return SWEEP_KEEP;
+}
+
+apr_size_t tpool_queue_list(tpool_task_t *tasks, apr_size_t room, tpool_t *tp)
+{
+    listing_t listing = { tasks, room, 0 };
+
+    queue_sweep(&tp->queue, list_job, &listing);
+    return listing.count;
+}
+
+typedef struct {
+    tpool_task_t wanted;
+    tpool_future_t *future;
+} removal_t;
+
+static unsigned remove_job(const job_t *job, void *baton)
+{
+    removal_t *removal = baton;
+    tpool_task_t task = job_task(job);
+
+    if (task.fn != removal->wanted.fn || task.arg != removal->wanted.arg) {
+        return SWEEP_KEEP;
+    }
+    if (!job->fn) {
+        if (!future_move(job->arg, FUTURE_QUEUED, FUTURE_SETTLING)) {
+            return SWEEP_KEEP;
+        }
+        removal->future = job->arg;
+    }
+    return SWEEP_REMOVE | SWEEP_STOP;
+}
+
+apr_status_t tpool_remove(tpool_t *tp, tpool_task_fn fn, void *arg)
+{
+    removal_t removal = { { fn, arg }, NULL };
+    apr_size_t removed;
+
+    /* The lock keeps a canceller, which this may wait for, from purging. */
+    pool_lock(tp);
+    removed = queue_sweep(&tp->queue, remove_job, &removal);
+    pool_unlock(tp);
+    if (!removed) {
+        return APR_NOTFOUND;
+    }
+    FETCH_ADD(&tp->withdrawn, 1, relaxed);
+    pool_made_room(tp);
+    if (removal.future) {
+        removal.future->reason = TPOOL_REASON_CANCELLED;
+        future_publish(removal.future, TPOOL_FUTURE_CANCELLED, TPOOL_ECANCELLED,
+                       NULL);
+        tpool_future_release(removal.future);
+    }
+    return APR_SUCCESS;
+}

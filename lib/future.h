@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A future's phases:
+ *
+ *   LOOSE ---> QUEUED ---> RUNNING
+ *     |          |            |
+ *     +----------+------------+---> SETTLING ---> complete
+ *
+ * LOOSE belongs to no pool: it has no task, or waits for tpool_future_run() or
+ * pool_submit_future(). SETTLING is a brief exclusive claim: its holder writes
+ * the outcome, or hands the future on to another phase. While a future is
+ * QUEUED, or SETTLING from there, its pool cannot end.
+ *
+ * Whoever may complete a future holds a reference to it. */
+#ifndef TPOOL_FUTURE_PRIVATE_H
+#define TPOOL_FUTURE_PRIVATE_H
+
+#include "runner.h"
+#include "tpool_future.h"
+
+#include <stdbool.h>
+
+/* A complete future's phase is its tpool_future_state_e. */
+typedef enum {
+    FUTURE_LOOSE = TPOOL_FUTURE_INTERRUPTED + 1,
+    FUTURE_QUEUED,
+    FUTURE_RUNNING,
+    FUTURE_SETTLING
+} future_phase_e;
+
+/* Embed one in whatever waits for a future, and set `notify`. */
+typedef struct listener_t listener_t;
+struct listener_t {
+    /* Called once, under no lock, and may free the listener. Calls never nest:
+     * those that one causes follow it, so a chain of any length is safe. */
+    void (*notify)(listener_t *listener, tpool_future_t *future);
+    listener_t *next;
+    listener_t *previous;
+};
+
+struct tpool_future_t {
+    atomic_u32 word; /* the phase and flags; waiters sleep on it */
+    atomic_u32 references;
+    apr_status_t status;  /* the outcome: written in SETTLING, */
+    unsigned char reason; /* and read once complete */
+    bool spin;            /* whether a waiter may spin first */
+    void *result;
+    tpool_task_t task;
+    union {
+        tpool_t *pool;            /* while QUEUED */
+        tpool_future_t *next_due; /* once complete, awaiting notification */
+    };
+    runner_t *runner; /* while RUNNING */
+    apr_time_t deadline;
+    listener_t *listeners; /* a ring, under the word's lock flag */
+};
+
+/* A LOOSE future with one reference, or NULL. With no `fn` it is a promise. */
+tpool_future_t *future_create(tpool_task_fn fn, void *arg);
+
+/* A future already QUEUED in a pool, with a reference for the job and one for
+ * the submitter; or NULL. */
+tpool_future_t *future_create_queued(tpool_t *tp, const tpool_task_t *task,
+                                     bool spin);
+
+/* Complete a pending future by hand, in any phase, as cancelling does. False if
+ * it was complete. */
+bool future_complete(tpool_future_t *future, apr_status_t status, void *result);
+
+/* Add a listener. False, with no call made, if the future is complete. */
+bool future_listen(tpool_future_t *future, listener_t *listener);
+
+/* Remove a listener. False if the future is complete: the call has been made,
+ * or will be. */
+bool future_unlisten(tpool_future_t *future, listener_t *listener);
+
+/* Change phase, waiting out another's SETTLING. False if it is not in `from`.
+ */
+bool future_move(tpool_future_t *future, future_phase_e from,
+                 future_phase_e to);
+
+/* Change phase, as the holder of SETTLING. */
+void future_hand_on(tpool_future_t *future, future_phase_e to);
+
+/* Complete, as the holder of SETTLING, and tell waiters and listeners. Returns
+ * whether a waiter was asleep. */
+bool future_publish(tpool_future_t *future, tpool_future_state_e state,
+                    apr_status_t status, void *result);
+
+/* The same, in the state that the status implies. */
+bool future_finish(tpool_future_t *future, apr_status_t status, void *result);
+
+/* After its task returns, claim a RUNNING future. False if it was completed
+ * meanwhile; an interrupt that came with that is withdrawn. */
+bool future_reclaim(tpool_future_t *future, runner_t *runner);
+
+#endif

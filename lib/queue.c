@@ -1,0 +1,338 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "queue.h"
+
+/* Positions start just short of wrapping, so that every use exercises it. */
+#define START (0 - 1000 * QUEUE_STEP)
+/* More jobs than memory holds, and far fewer than there are positions. */
+#define NO_LIMIT ((apr_uint64_t)1 << 40)
+/* A bounded queue reserves address space for this many jobs at most. */
+#define MAX_RESERVED ((apr_size_t)1 << 20)
+/* Pages that a queue keeps for good. */
+#define PAGES_KEPT 4
+/* A busy queue gives pages back no more often than this. */
+#define TRIM_INTERVAL apr_time_from_sec(1)
+
+apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf, apr_pool_t *p)
+{
+    apr_status_t status =
+        apr_thread_mutex_create(&queue->lock, APR_THREAD_MUTEX_DEFAULT, p);
+    apr_size_t reserved =
+        conf->queue_size < MAX_RESERVED ? conf->queue_size : MAX_RESERVED;
+    block_t *block;
+
+    if (status != APR_SUCCESS) {
+        return status;
+    }
+    queue->timed = conf->timing != 0;
+    queue->by_priority = conf->order == TPOOL_ORDER_PRIORITY;
+    queue->slot_size = sizeof(slot_t) + (queue->timed ? sizeof(apr_time_t) : 0);
+    if (conf->queue_size == TPOOL_UNBOUNDED || queue->by_priority) {
+        reserved = 0;
+    }
+    pages_init(&queue->pages, reserved * (queue->slot_size + 1));
+    queue->block_slots =
+        (queue->pages.size - sizeof(block_t)) / queue->slot_size;
+    block = pages_take(&queue->pages);
+    if (!block) {
+        return APR_ENOMEM;
+    }
+    atomic_init(&block->first, queue_stamp(START));
+    atomic_init(&queue->tail_block, block);
+    atomic_init(&queue->head_block, block);
+    atomic_init(&queue->tail, START | QUEUE_DIVERTED);
+    atomic_init(&queue->head, START | (queue->by_priority ? QUEUE_LOCKED : 0));
+    atomic_init(&queue->head_seen, START);
+    return APR_SUCCESS;
+}
+
+void queue_destroy(queue_t *queue)
+{
+    pages_destroy(&queue->pages);
+    heap_destroy(&queue->heap);
+}
+
+void queue_set_capacity(queue_t *queue, apr_size_t size)
+{
+    STORE(&queue->capacity, size == TPOOL_UNBOUNDED ? NO_LIMIT : size, relaxed);
+}
+
+void queue_divert(queue_t *queue, bool diverted)
+{
+    /* Both pair with the acquire in queue_try_push(). */
+    if (diverted || queue->by_priority) {
+        FETCH_OR(&queue->tail, QUEUE_DIVERTED, seq_cst);
+    }
+    else {
+        FETCH_AND(&queue->tail, ~QUEUE_DIVERTED, seq_cst);
+    }
+}
+
+/* Whether a word's position is past a block's last. */
+static bool is_past(const queue_t *queue, block_t *block, apr_uint64_t word)
+{
+    return queue_distance(LOAD(&block->first, relaxed), word)
+           >= (apr_int64_t)queue->block_slots;
+}
+
+static block_t *new_block(queue_t *queue)
+{
+    block_t *block = queue->spare;
+
+    if (block) {
+        queue->spare = block->previous;
+        return block;
+    }
+    block = pages_take(&queue->pages);
+    if (queue->pages.used > PAGES_KEPT) {
+        STORE(&queue->swollen, 1, relaxed);
+        queue->trimmed = tpool_now();
+    }
+    return block;
+}
+
+bool queue_extend(queue_t *queue)
+{
+    block_t *last;
+    block_t *block;
+
+    apr_thread_mutex_lock(queue->lock);
+    block = last = LOAD(&queue->tail_block, relaxed);
+    if (is_past(queue, last, LOAD(&queue->tail, relaxed))) {
+        block = new_block(queue);
+    }
+    if (block && block != last) {
+        block->previous = last;
+        STORE(&block->next, NULL, relaxed);
+        STORE(&last->next, block, relaxed);
+        queue->pushed_before += queue->block_slots;
+        /* Release: these pair with queue_slot() and queue_claim(). */
+        STORE(&block->first,
+              LOAD(&last->first, relaxed) + queue->block_slots * QUEUE_STEP,
+              release);
+        STORE(&queue->tail_block, block, release);
+    }
+    apr_thread_mutex_unlock(queue->lock);
+    return block != NULL;
+}
+
+/* Make spares of the blocks that `head` has passed. Returns the first left. */
+static block_t *recycle(queue_t *queue)
+{
+    /* Acquire: pairs with queue_pop(), whose reads precede a block's reuse. */
+    apr_uint64_t head = LOAD(&queue->head, acquire);
+    block_t *block = LOAD(&queue->head_block, relaxed);
+
+    while (is_past(queue, block, head) && LOAD(&block->next, relaxed)) {
+        block->previous = queue->spare;
+        queue->spare = block;
+        block = LOAD(&block->next, relaxed);
+    }
+    /* Release: pairs with the acquire in queue_pop(). */
+    STORE(&queue->head_block, block, release);
+    return block;
+}
+
+/* Trim if one block is in use and the queue has not grown for `quiet`. */
+static void trim(queue_t *queue, apr_interval_time_t quiet)
+{
+    block_t *block;
+
+    apr_thread_mutex_lock(queue->lock);
+    block = recycle(queue);
+    if (LOAD(&queue->swollen, relaxed) && !LOAD(&block->next, relaxed)
+        && tpool_now() - queue->trimmed >= quiet) {
+        pages_reset(&queue->pages, block);
+        queue->spare = NULL;
+        STORE(&queue->swollen, 0, relaxed);
+    }
+    apr_thread_mutex_unlock(queue->lock);
+}
+
+void queue_advance(queue_t *queue)
+{
+    trim(queue, TRIM_INTERVAL);
+}
+
+void queue_trim(queue_t *queue)
+{
+    trim(queue, 0);
+}
+
+static tpool_reason_e push_by_priority(queue_t *queue, const job_t *job,
+                                       int priority)
+{
+    bool pushed;
+
+    apr_thread_mutex_lock(queue->lock);
+    pushed = heap_push(&queue->heap, job, priority);
+    if (pushed) {
+        /* Seq_cst: see idle.c. */
+        FETCH_ADD(&queue->tail, QUEUE_STEP, seq_cst);
+    }
+    apr_thread_mutex_unlock(queue->lock);
+    return pushed ? TPOOL_REASON_NONE : TPOOL_REASON_NO_MEMORY;
+}
+
+tpool_reason_e queue_push(queue_t *queue, const job_t *job, int priority,
+                          apr_int64_t limit)
+{
+    unsigned losses = 0;
+    claim_e claim;
+
+    do {
+        /* Seq_cst: see pool_made_room(). */
+        apr_uint64_t tail = LOAD(&queue->tail, seq_cst);
+        apr_uint64_t head = LOAD(&queue->head, seq_cst);
+
+        if (queue_distance(head, tail) - queue_idle_in(head) >= limit) {
+            return TPOOL_REASON_FULL;
+        }
+        if (queue->by_priority) {
+            return push_by_priority(queue, job, priority);
+        }
+        STORE(&queue->head_seen, head, relaxed);
+        claim = queue_claim(queue, tail, job, &losses);
+    } while (claim == CLAIM_LOST);
+    return claim == CLAIM_WON ? TPOOL_REASON_NONE : TPOOL_REASON_NO_MEMORY;
+}
+
+/* In a FIFO queue the heap is empty, and this only waits for a sweep to end. */
+static bool pop_heap(queue_t *queue, job_t *job, bool idle, bool oldest)
+{
+    bool found;
+
+    apr_thread_mutex_lock(queue->lock);
+    found = queue->heap.count > 0;
+    if (found) {
+        heap_take(&queue->heap, oldest ? heap_oldest(&queue->heap) : 0, job);
+        /* Seq_cst: see pool_made_room(). */
+        FETCH_ADD(&queue->head, QUEUE_STEP - (idle ? QUEUE_IDLE : 0), seq_cst);
+    }
+    apr_thread_mutex_unlock(queue->lock);
+    return found;
+}
+
+bool queue_pop_locked(queue_t *queue, job_t *job, bool idle)
+{
+    return queue_length(queue) > 0 && pop_heap(queue, job, idle, false);
+}
+
+bool queue_take(queue_t *queue, job_t *job, bool oldest)
+{
+    unsigned rounds = 0;
+
+    if (queue->by_priority) {
+        return pop_heap(queue, job, false, oldest);
+    }
+    while (!queue_pop(queue, job, false)) {
+        if (queue_length(queue) == 0) {
+            return false;
+        }
+        spin_yield(&rounds);
+    }
+    return true;
+}
+
+/* A position, and a block at most one away from the one that holds it. */
+typedef struct {
+    block_t *block;
+    apr_uint64_t at;
+} cursor_t;
+
+static slot_t *slot_under(const queue_t *queue, cursor_t *cursor)
+{
+    slot_t *slot = queue_slot(queue, cursor->block, cursor->at);
+
+    while (!slot) {
+        cursor->block = is_past(queue, cursor->block, cursor->at)
+                            ? LOAD(&cursor->block->next, relaxed)
+                            : cursor->block->previous;
+        slot = queue_slot(queue, cursor->block, cursor->at);
+    }
+    return slot;
+}
+
+/* Move the jobs of the `count` positions before `end` up to it, over the slots
+ * that have lost their stamps. */
+static void close_gaps(const queue_t *queue, cursor_t end, apr_int64_t count)
+{
+    cursor_t from = end;
+    job_t job;
+
+    while (count-- > 0) {
+        from.at -= QUEUE_STEP;
+        if (queue_read(queue, slot_under(queue, &from), from.at, &job)) {
+            end.at -= QUEUE_STEP;
+            queue_write(queue, slot_under(queue, &end), end.at, &job);
+        }
+    }
+}
+
+static apr_size_t sweep_blocks(queue_t *queue, apr_uint64_t head,
+                               sweep_fn visit, void *baton)
+{
+    apr_int64_t length = queue_length(queue);
+    cursor_t cursor = { recycle(queue), head };
+    unsigned verdict = SWEEP_KEEP;
+    apr_size_t removed = 0;
+
+    for (; length > 0 && !(verdict & SWEEP_STOP); length--) {
+        slot_t *slot = slot_under(queue, &cursor);
+        unsigned rounds = 0;
+        job_t job;
+
+        while (!queue_read(queue, slot, cursor.at, &job)) {
+            spin_yield(&rounds);
+        }
+        verdict = visit(&job, baton);
+        if (verdict & SWEEP_REMOVE) {
+            STORE(&slot->stamp, 0, relaxed);
+            removed++;
+        }
+        cursor.at += QUEUE_STEP;
+    }
+    if (removed) {
+        close_gaps(queue, cursor, queue_distance(head, cursor.at));
+    }
+    return removed;
+}
+
+apr_size_t queue_sweep(queue_t *queue, sweep_fn visit, void *baton)
+{
+    apr_size_t removed;
+
+    apr_thread_mutex_lock(queue->lock);
+    if (queue->by_priority) {
+        removed = heap_sweep(&queue->heap, visit, baton);
+        FETCH_ADD(&queue->head, removed * QUEUE_STEP, seq_cst);
+    }
+    else {
+        removed = sweep_blocks(
+            queue, FETCH_OR(&queue->head, QUEUE_LOCKED, seq_cst), visit, baton);
+        /* If any job has moved then so does `head`, which fails a consumer that
+         * copied a slot earlier. Pairs with the acquire in queue_pop(). */
+        FETCH_ADD(&queue->head, removed * QUEUE_STEP - QUEUE_LOCKED, seq_cst);
+        recycle(queue);
+    }
+    apr_thread_mutex_unlock(queue->lock);
+    return removed;
+}
+
+apr_uint64_t queue_pushed(queue_t *queue)
+{
+    apr_uint64_t pushed;
+
+    apr_thread_mutex_lock(queue->lock);
+    if (queue->by_priority) {
+        pushed = queue->heap.pushed;
+    }
+    else {
+        block_t *last = LOAD(&queue->tail_block, relaxed);
+
+        pushed = queue->pushed_before
+                 + (apr_uint64_t)queue_distance(LOAD(&last->first, relaxed),
+                                                LOAD(&queue->tail, relaxed));
+    }
+    apr_thread_mutex_unlock(queue->lock);
+    return pushed;
+}

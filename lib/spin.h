@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Waits too short to be worth a sleep. */
+#ifndef TPOOL_SPIN_H
+#define TPOOL_SPIN_H
+
+#include <apr_time.h>
+#include <sched.h>
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Idle the processor for some tens of nanoseconds, `count` times. */
+static inline void spin_pause(unsigned count)
+{
+    while (count--) {
+#if defined(__x86_64__) || defined(__i386__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("isb");
+#else
+        __asm__ volatile("" ::: "memory");
+#endif
+    }
+}
+
+/* After a lost compare-and-swap: leave the winner the cache line for a run of
+ * operations. `*losses` starts at 0. */
+static inline void spin_back_off(unsigned *losses)
+{
+    spin_pause(16U << *losses);
+    if (*losses < 4) {
+        ++*losses;
+    }
+}
+
+/* Wait for a thread that is a few instructions from done, but may have been
+ * preempted there. `*rounds` starts at 0. */
+static inline void spin_yield(unsigned *rounds)
+{
+    if (*rounds < 16) {
+        ++*rounds;
+        sched_yield();
+    }
+    else {
+        apr_sleep(50);
+    }
+}
+
+#endif

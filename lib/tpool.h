@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/**
+ * @file tpool.h
+ * libtpool: thread pools and futures on APR.
+ */
+#ifndef TPOOL_H
+#define TPOOL_H
+
+#include "tpool_base.h"
+#include "tpool_conf.h"
+#include "tpool_executor.h"
+#include "tpool_future.h"
+#include "tpool_interrupt.h"
+#include "tpool_stats.h"
+
+#endif
