@@ -44,6 +44,8 @@ def _footprint(httpd: Httpd) -> Footprint:
 
 
 def _server(backend: Backend) -> Httpd:
+    # A child has more workers than there are clients, because httpd drops idle
+    # connections when all are busy.
     # A backend connection that is kept for reuse would count as a leak.
     httpd = Httpd(f"""
         <TPool mixed>
@@ -54,7 +56,7 @@ def _server(backend: Backend) -> Httpd:
             TPoolUse mixed
         </Location>
         ProxyPass /pooled/slow {backend.url} disablereuse=On""",
-                  modules=["proxy", "proxy_http"], children=2, threads=25,
+                  modules=["proxy", "proxy_http"], children=2, threads=75,
                   tls=True)
     httpd.write("pooled/1k", pattern(1 << 10))
     httpd.write("pooled/1m", pattern(1 << 20))
@@ -64,10 +66,10 @@ def _server(backend: Backend) -> Httpd:
 def _load(httpd: Httpd, requests: int, chance: random.Random) -> Counter[str]:
     """Run all kinds at once, until `requests` have had whole answers."""
     kinds = {
-        "Keep-alive": (httpd.url, 16, False),
+        "Keep-alive": (httpd.url, 24, False),
         "Connection: close": (httpd.url, 16, True),
         "TLS, keep-alive": (httpd.tls_url, 16, False),
-        "TLS, Connection: close": (httpd.tls_url, 4, True),
+        "TLS, Connection: close": (httpd.tls_url, 2, True),
     }
     counts: Counter[str] = Counter()
     with ThreadPoolExecutor(len(kinds) + HANG_UP_CLIENTS) as threads:
