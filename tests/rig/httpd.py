@@ -113,7 +113,7 @@ class Httpd:
             self._basics(), _sizes(mpm, children, threads),
             f'CustomLog access.log "{access_log}"' if access_log else "",
             "Protocols h2 h2c http/1.1" if http2 else "",
-            "ScriptSock run/cgid" if "cgid" in modules else "",
+            "ScriptSock cgid" if "cgid" in modules else "",
             self._tls() if tls else "", _tpool() if tpool else "", ""])
         self.folder("run")
         self.configure(config)
