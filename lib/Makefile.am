@@ -5,6 +5,7 @@ lib_LTLIBRARIES = libtpool.la
 include_HEADERS = \
 	tpool.h \
 	tpool_base.h \
+	tpool_budget.h \
 	tpool_conf.h \
 	tpool_executor.h \
 	tpool_future.h \
@@ -14,16 +15,21 @@ include_HEADERS = \
 libtpool_la_SOURCES = \
 	atomic.h \
 	backlog.c \
+	budget.c budget.h \
 	conf.c \
+	courier.c \
 	error.c \
 	future.c future.h \
 	heap.c heap.h \
 	idle.c \
 	job.h \
+	ledger.c ledger.h \
 	pages.c pages.h \
 	pool.c pool.h \
 	queue.c queue.h \
+	roll.c roll.h \
 	runner.c runner.h \
+	share.c share.h \
 	spin.h \
 	stats.c \
 	submit.c \

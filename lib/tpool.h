@@ -7,6 +7,7 @@
 #define TPOOL_H
 
 #include "tpool_base.h"
+#include "tpool_budget.h"
 #include "tpool_conf.h"
 #include "tpool_executor.h"
 #include "tpool_future.h"

@@ -1,0 +1,306 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/**
+ * @file tpool_budget.h
+ * One limit on running and waiting work, shared by several processes.
+ * Include tpool.h, not this file.
+ *
+ * A parent process makes a ledger and its budgets, and then forks. Each child
+ * joins the ledger. A piece of work presents a ticket to a budget, and is told
+ * to run, to wait or to go away. When a child ends, however it ends, the
+ * parent reaps it, which gives its places back.
+ *
+ * Unless a function says otherwise, any thread may call it, it holds the
+ * budget's lock briefly and blocks on nothing else, and it cannot fail.
+ */
+#ifndef TPOOL_BUDGET_H
+#define TPOOL_BUDGET_H
+
+#include "tpool_base.h"
+
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The most budgets that one ledger holds at a time. */
+#define TPOOL_LEDGER_BUDGETS 4096
+
+/** The processes that share some budgets. */
+typedef struct tpool_ledger_t tpool_ledger_t;
+
+/** One limit on running and waiting work. */
+typedef struct tpool_budget_t tpool_budget_t;
+
+/** A scarce thing, beyond its place, that a ticket can hold. */
+typedef enum {
+    /** One of the workers that all the ledger's processes have together. */
+    TPOOL_HOLD_SHARED,
+    /** One of the workers that this process has. */
+    TPOOL_HOLD_LOCAL,
+    /** One of the descriptors that this process may open. */
+    TPOOL_HOLD_FILE,
+    /** Room to go on without a place: see tpool_budget_detach(). */
+    TPOOL_HOLD_DETACHED,
+    /** The number of kinds. */
+    TPOOL_HOLDS
+} tpool_hold_e;
+
+/** A kind of hold as a bit, for tpool_ticket_t::holds. */
+#define TPOOL_HOLDING(kind) (1U << (kind))
+
+/** Where a ticket stands. */
+typedef enum {
+    /** It has not been presented. */
+    TPOOL_TICKET_NEW,
+    /** It is in the queue. */
+    TPOOL_TICKET_WAITING,
+    /** It has a place: run the work, then call tpool_budget_leave(). */
+    TPOOL_TICKET_RUNNING,
+    /** As TPOOL_TICKET_RUNNING, but over the limit and on this thread. */
+    TPOOL_TICKET_CALLER_RUNS,
+    /** It gave its place back, and awaits tpool_budget_leave(). */
+    TPOOL_TICKET_DETACHED,
+    /** The work ran. This state and those after it are final. */
+    TPOOL_TICKET_COMPLETED,
+    /** Rejected: the places and the queue were taken. */
+    TPOOL_TICKET_FULL,
+    /** The same, under TPOOL_REJECT_DISCARD. */
+    TPOOL_TICKET_DISCARDED,
+    /** Rejected: a newer ticket took its place in the queue. */
+    TPOOL_TICKET_EVICTED,
+    /** Rejected: the budget holds its share of the workers. */
+    TPOOL_TICKET_NO_SHARE,
+    /** Rejected: it had a place, but its owner could not start the work. */
+    TPOOL_TICKET_NO_THREAD,
+    /** It waited for as long as the budget allows. */
+    TPOOL_TICKET_TIMED_OUT,
+    /** Its owner took it out of the queue. */
+    TPOOL_TICKET_ABANDONED,
+    /** Its process died. Only the statistics show this. */
+    TPOOL_TICKET_LOST,
+    /** The number of states. */
+    TPOOL_TICKET_STATES
+} tpool_ticket_e;
+
+/** One piece of work's claim on a budget. */
+typedef struct tpool_ticket_t tpool_ticket_t;
+
+/**
+ * Told, once, that a ticket's wait is over; its state says how. It runs with
+ * no lock held, on the courier or on whichever thread of this process freed
+ * the place, perhaps before tpool_budget_enter() has returned. It must not
+ * block.
+ */
+typedef void (*tpool_ticket_fn)(tpool_ticket_t *ticket);
+
+/**
+ * The caller owns a ticket. Zero it, set the first three fields, and keep it
+ * in place until its state is final.
+ */
+struct tpool_ticket_t {
+    /** Called when the wait is over; NULL to use tpool_budget_wait(). */
+    tpool_ticket_fn notify;
+    /** For the owner. */
+    void *arg;
+    /** TPOOL_HOLDING() bits: what it holds while it waits or runs. */
+    unsigned holds;
+
+    /** Where it stands. Do not read it while `notify` is due. */
+    tpool_ticket_e state;
+    /** How long it was in the queue. */
+    apr_interval_time_t waited;
+    /** How long it had its place. */
+    apr_interval_time_t ran;
+
+    /** Private. */
+    apr_uint32_t entry;
+    /** Private. */
+    tpool_ticket_t *next;
+};
+
+/** A budget's limits. */
+typedef struct {
+    /** The most tickets that run at once; at least 1. */
+    apr_uint32_t max_running;
+    /** The most tickets that wait; 0 for none. */
+    apr_uint32_t queue_size;
+    /** The longest wait, or TPOOL_FOREVER. */
+    apr_interval_time_t queue_timeout;
+    /** Abort, CallerRuns, Discard or DiscardOldest. */
+    tpool_reject_e reject;
+} tpool_budget_conf_t;
+
+/** A budget's figures, for all processes, from one moment. */
+typedef struct {
+    /** The limits in force. */
+    tpool_budget_conf_t conf;
+    /**
+     * By state: for one that is not final, the tickets in it now; for a final
+     * one, all that ever reached it. A detached ticket is already counted as
+     * completed.
+     */
+    apr_uint64_t tickets[TPOOL_TICKET_STATES];
+    /** The sum of the states that are rejections. */
+    apr_uint64_t rejected;
+    /** How many tickets ever ran over the limit. */
+    apr_uint64_t caller_runs;
+    /** The most that ran at once, within the limit. */
+    apr_uint32_t peak_running;
+    /** The most that waited at once. */
+    apr_uint32_t peak_waiting;
+} tpool_budget_stats_t;
+
+/**
+ * Make a ledger, in anonymous shared memory that children inherit.
+ * @param ledger The new ledger. It lasts as long as `pool`.
+ * @param processes The most processes that are joined at once.
+ * @param pool Only APR's own cleanups are registered here, so a ledger and
+ * its budgets outlast an unloading of this library.
+ * @return APR_EINVAL for no processes, or why memory could not be mapped.
+ */
+TPOOL_API apr_status_t tpool_ledger_create(tpool_ledger_t **ledger,
+                                           apr_uint32_t processes,
+                                           apr_pool_t *pool);
+
+/**
+ * Limit how many of one kind of thing all budgets together may hold. There is
+ * no limit at first. Call it in the parent: a limit on TPOOL_HOLD_LOCAL or
+ * TPOOL_HOLD_FILE applies to the children forked afterwards, the others at
+ * once.
+ * @param ledger The ledger.
+ * @param kind The kind.
+ * @param limit The limit.
+ * @param leave_room If set, a budget takes at most three quarters of what the
+ * others leave, so that it cannot shut them out.
+ * @return The most that one budget can hold.
+ */
+TPOOL_API apr_uint32_t tpool_ledger_share(tpool_ledger_t *ledger,
+                                          tpool_hold_e kind, apr_uint32_t limit,
+                                          int leave_room);
+
+/**
+ * Let this process present tickets. Call it once, after any fork.
+ * @param member If not NULL, gets a number below `processes` that no other
+ * joined process has.
+ * @param ledger The ledger.
+ * @param courier Whether to start the thread that tickets with `notify` need.
+ * @param pool Clearing it calls tpool_ledger_quit() and joins the courier.
+ * @return APR_ENOSPC if too many processes have joined, or why the thread
+ * could not start.
+ */
+TPOOL_API apr_status_t tpool_ledger_join(apr_uint32_t *member,
+                                         tpool_ledger_t *ledger, int courier,
+                                         apr_pool_t *pool);
+
+/** The process that has a member's number, or 0. */
+TPOOL_API pid_t tpool_ledger_member(const tpool_ledger_t *ledger,
+                                    apr_uint32_t member);
+
+/**
+ * End every wait of this process, now and from now on, as
+ * TPOOL_TICKET_ABANDONED. Running tickets keep their places.
+ */
+TPOOL_API void tpool_ledger_quit(tpool_ledger_t *ledger);
+
+/**
+ * Take back all that a process held. Call it in the parent, for each child
+ * that has ended; one that never joined is ignored.
+ */
+TPOOL_API void tpool_ledger_reap(tpool_ledger_t *ledger, pid_t pid);
+
+/**
+ * Check a budget's limits.
+ * @return NULL, or a constant message that names the field at fault.
+ */
+TPOOL_API const char *tpool_budget_conf_check(const tpool_budget_conf_t *conf,
+                                              apr_uint32_t capacity);
+
+/**
+ * Make a budget, for the children forked afterwards. One thread at a time may
+ * make and destroy a ledger's budgets.
+ * @param budget The new budget. It lasts as long as the ledger.
+ * @param ledger Its ledger.
+ * @param conf Its limits.
+ * @param capacity The most tickets that it can ever have at once, in any
+ * state. Memory is used only for as many as there have been.
+ * @return APR_EINVAL for limits that tpool_budget_conf_check() refuses,
+ * APR_ENOSPC past TPOOL_LEDGER_BUDGETS, or why memory could not be mapped.
+ */
+TPOOL_API apr_status_t tpool_budget_create(tpool_budget_t **budget,
+                                           tpool_ledger_t *ledger,
+                                           const tpool_budget_conf_t *conf,
+                                           apr_uint32_t capacity);
+
+/** Free a budget, in the parent, once the children that knew it have ended. */
+TPOOL_API void tpool_budget_destroy(tpool_budget_t *budget);
+
+/**
+ * Change all the limits at once, for every process. No ticket is lost to a
+ * lower limit; a new timeout also applies to those that wait.
+ * @return APR_EINVAL for limits that tpool_budget_conf_check() refuses.
+ */
+TPOOL_API apr_status_t tpool_budget_conf_set(tpool_budget_t *budget,
+                                             const tpool_budget_conf_t *conf);
+
+/** Read the limit on running tickets, without the lock. */
+TPOOL_API apr_uint32_t tpool_budget_limit(const tpool_budget_t *budget);
+
+/**
+ * Present a ticket, from a process that has joined. With a free place and a
+ * free lock, this makes no system call. A ticket that runs over the limit
+ * holds a TPOOL_HOLD_SHARED worker, whatever its `holds`.
+ * @return The ticket's state. `notify` is called only after
+ * TPOOL_TICKET_WAITING.
+ */
+TPOOL_API tpool_ticket_e tpool_budget_enter(tpool_budget_t *budget,
+                                            tpool_ticket_t *ticket);
+
+/**
+ * Block until the wait of a ticket without `notify` is over.
+ * @return Its state: TPOOL_TICKET_WAITING if `timeout` passed first.
+ */
+TPOOL_API tpool_ticket_e tpool_budget_wait(tpool_budget_t *budget,
+                                           tpool_ticket_t *ticket,
+                                           apr_interval_time_t timeout);
+
+/**
+ * Take a ticket out of the queue, as TPOOL_TICKET_ABANDONED.
+ * @return Non-zero if it was still waiting; `notify` is then never called.
+ * Otherwise the result comes, or came, in the usual way.
+ */
+TPOOL_API int tpool_budget_withdraw(tpool_budget_t *budget,
+                                    tpool_ticket_t *ticket);
+
+/**
+ * Give back a running ticket's place and workers while its work goes on, as
+ * for a connection that has become a tunnel.
+ * @return Non-zero, or zero if the limit on TPOOL_HOLD_DETACHED is reached;
+ * the ticket then keeps its place.
+ */
+TPOOL_API int tpool_budget_detach(tpool_budget_t *budget,
+                                  tpool_ticket_t *ticket);
+
+/**
+ * End a ticket that runs or is detached. Its place goes to the longest waiter.
+ * @param budget The budget.
+ * @param ticket The ticket.
+ * @param outcome TPOOL_TICKET_COMPLETED; or, for work that did not start,
+ * TPOOL_TICKET_NO_THREAD or TPOOL_TICKET_ABANDONED.
+ */
+TPOOL_API void tpool_budget_leave(tpool_budget_t *budget,
+                                  tpool_ticket_t *ticket,
+                                  tpool_ticket_e outcome);
+
+/** Read a budget's figures, from any process that knows it. */
+TPOOL_API void tpool_budget_stats_get(tpool_budget_t *budget,
+                                      tpool_budget_stats_t *stats);
+
+/** A state's name, such as "timed_out": a constant string. */
+TPOOL_API const char *tpool_ticket_name(tpool_ticket_e state);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
