@@ -6,6 +6,23 @@ moduledir = $(HTTPD_MODULEDIR)
 module_LTLIBRARIES = mod_tpool.la
 
 mod_tpool_la_SOURCES = \
-	mod_tpool.c
+	connection.c connection.h \
+	crew.c crew.h \
+	directives.c directives.h \
+	host.c host.h \
+	inplace.c inplace.h \
+	mod_tpool.c \
+	module.h \
+	offload.c offload.h \
+	place.c place.h \
+	poller.c poller.h \
+	pool.c pool.h \
+	registry.c registry.h \
+	route.c route.h \
+	session.c session.h \
+	setting.c setting.h \
+	slot.c slot.h \
+	status.c status.h \
+	tunnel.c tunnel.h
 mod_tpool_la_LDFLAGS = -module -avoid-version
 mod_tpool_la_LIBADD = ../lib/libtpool.la $(JANSSON_LIBS) $(APR_LIBS)

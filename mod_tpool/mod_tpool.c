@@ -1,12 +1,136 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include <httpd.h>
-#include <http_config.h>
+/* mod_tpool runs request handlers in named pools. This file starts its parts,
+ * in the parent and in each child. */
+#include "connection.h"
+#include "directives.h"
+#include "host.h"
+#include "registry.h"
+#include "route.h"
+#include "session.h"
+#include "status.h"
+#include "tunnel.h"
 
-#include "tpool_base.h"
+#include <mpm_common.h>
 
-/* httpd finds this symbol by name, and the build hides symbols by default. */
-extern TPOOL_API module tpool_module;
+#include <unistd.h>
 
-AP_DECLARE_MODULE(tpool) = {
-    STANDARD20_MODULE_STUFF, NULL, NULL, NULL, NULL, NULL, NULL, 0
-};
+static apr_status_t attach_pools(apr_pool_t *ptemp)
+{
+    pool_t *errors = route_error_pool();
+    apr_status_t rv;
+
+    /* With the pools' three quarters, this leaves an eighth free. */
+    errors->limits =
+        (tpool_budget_conf_t){ .max_running =
+                                   host.workers < 16 ? 2 : host.workers / 8,
+                               .queue_timeout = TPOOL_FOREVER };
+    rv = registry_attach(errors, ptemp);
+    for (int i = 0; i < pool_count() && rv == APR_SUCCESS; i++) {
+        rv = registry_attach(pool_at(i), ptemp);
+    }
+    return rv;
+}
+
+static int start_generation(apr_pool_t *pconf, apr_pool_t *plog,
+                            apr_pool_t *ptemp, server_rec *s)
+{
+    apr_status_t rv;
+
+    (void)pconf;
+    (void)plog;
+    if (ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
+        return OK;
+    }
+    host_measure();
+    rv = registry_open(s);
+    if (rv == APR_SUCCESS) {
+        host_fit(registry_ledger(), s, ptemp);
+        rv = attach_pools(ptemp);
+    }
+    if (rv != APR_SUCCESS) {
+        ap_log_error(APLOG_MARK, APLOG_EMERG, rv, s,
+                     "cannot make the pools' shared memory");
+        return HTTP_INTERNAL_SERVER_ERROR;
+    }
+    registry_sweep();
+    return OK;
+}
+
+/* The poller starts last, so that it stops first, once every connection has
+ * ended. */
+static apr_status_t start_threads(apr_uint32_t member, apr_pool_t *pchild)
+{
+    census_t *census = &route_error_pool()->census[member];
+    apr_status_t rv = APR_SUCCESS;
+
+    for (int i = 0; i < pool_count() && rv == APR_SUCCESS; i++) {
+        pool_t *pool = pool_at(i);
+        crew_conf_t conf = { .name = pool->name,
+                             .core = pool->core_threads,
+                             .max = pool->limits.max_running + host.threads,
+                             .idle_timeout = pool->idle_timeout,
+                             .census = &pool->census[member] };
+
+        if (pool->used) {
+            rv = crew_start(&pool->crew, &conf, pchild);
+        }
+    }
+    if (rv == APR_SUCCESS && host.sessions) {
+        rv = session_init(census, pchild);
+    }
+    return rv == APR_SUCCESS ? connection_init(census, pchild) : rv;
+}
+
+static void start_child(apr_pool_t *pchild, server_rec *s)
+{
+    apr_uint32_t member;
+    apr_pool_t *membership = pchild;
+    apr_status_t rv;
+
+    /* Prefork may clear pchild in a signal handler, where a cleanup must not
+     * take a lock. The parent tidies up after the child in any case. */
+    if (!host.threaded) {
+        membership = s->process->pool;
+    }
+    rv = tpool_ledger_join(&member, registry_ledger(), host.offloads,
+                           membership);
+    if (rv == APR_SUCCESS && host.offloads) {
+        slot_init(s);
+        rv = start_threads(member, pchild);
+    }
+    if (rv != APR_SUCCESS) {
+        ap_log_error(APLOG_MARK, APLOG_ALERT, rv, s,
+                     "cannot start the pools in this child");
+        _exit(APEXIT_CHILDSICK);
+    }
+}
+
+static void stop_child(apr_pool_t *pchild, int graceful)
+{
+    (void)pchild;
+    if (!graceful && host.threaded) {
+        tpool_ledger_quit(registry_ledger());
+    }
+}
+
+static void register_hooks(apr_pool_t *p)
+{
+    (void)p;
+    ap_hook_post_config(start_generation, NULL, NULL, APR_HOOK_LAST);
+    /* Last, so that its threads are joined before other modules clean up. */
+    ap_hook_child_init(start_child, NULL, NULL, APR_HOOK_REALLY_LAST);
+    ap_hook_child_stopping(stop_child, NULL, NULL, APR_HOOK_MIDDLE);
+    connection_hooks();
+    directives_hooks();
+    place_hooks();
+    registry_hooks();
+    route_hooks();
+    session_hooks();
+    status_hooks();
+    tunnel_hooks();
+}
+
+module tpool_module = { STANDARD20_MODULE_STUFF,
+                        .create_dir_config = directives_create,
+                        .merge_dir_config = directives_merge,
+                        .cmds = directives, .register_hooks = register_hooks };

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "crew.h"
+
+#include <mpm_common.h>
+
+/* With every thread taken, a crew that has started nothing for this long, or
+ * whose chores wait this long, is blocked. In milliseconds. */
+#define STALLED 20
+#define DELAYED 250
+
+static apr_uint32_t milliseconds(void)
+{
+    return (apr_uint32_t)(tpool_now() / 1000);
+}
+
+static void count_start(void *census)
+{
+    apr_atomic_inc32(&((census_t *)census)->threads);
+}
+
+static void count_stop(void *census)
+{
+    apr_atomic_dec32(&((census_t *)census)->threads);
+}
+
+apr_status_t crew_start(crew_t *crew, const crew_conf_t *conf,
+                        apr_pool_t *pchild)
+{
+    tpool_conf_t threads = TPOOL_CONF_DEFAULT;
+    apr_status_t rv;
+
+    *crew = (crew_t){ .census = conf->census, .max = conf->max };
+    threads.name = conf->name;
+    threads.core_threads = conf->core;
+    threads.max_threads = conf->max;
+    threads.keep_alive = conf->idle_timeout;
+    threads.queue_size = TPOOL_UNBOUNDED;
+    threads.eager = 1;
+    threads.stack_size = ap_thread_stacksize;
+    threads.thread_create = ap_thread_create;
+    threads.hooks.baton = conf->census;
+    threads.hooks.thread_start = count_start;
+    threads.hooks.thread_stop = count_stop;
+    apr_thread_mutex_create(&crew->lock, APR_THREAD_MUTEX_DEFAULT, pchild);
+    rv = tpool_create(&crew->threads, &threads, pchild);
+    if (rv == APR_SUCCESS && tpool_prestart_all(crew->threads) == 0
+        && conf->core) {
+        return APR_EAGAIN;
+    }
+    return rv;
+}
+
+static apr_status_t run_chore(void *arg, void **result)
+{
+    chore_t *chore = arg;
+    crew_t *crew = chore->crew;
+    apr_uint32_t now = milliseconds();
+
+    (void)result;
+    __atomic_store_n(&crew->started_at, now, __ATOMIC_RELAXED);
+    __atomic_store_n(&crew->delay, now - chore->given_at, __ATOMIC_RELAXED);
+    apr_atomic_dec32(&crew->census->queued);
+    apr_atomic_inc32(&crew->census->active);
+    chore->run(chore);
+    apr_atomic_dec32(&crew->census->active);
+    apr_atomic_dec32(&crew->unfinished);
+    return APR_SUCCESS;
+}
+
+apr_status_t crew_give(crew_t *crew, chore_t *chore)
+{
+    apr_status_t rv;
+
+    chore->crew = crew;
+    chore->given_at = milliseconds();
+    apr_atomic_inc32(&crew->unfinished);
+    apr_atomic_inc32(&crew->census->queued);
+    rv = tpool_execute(crew->threads, run_chore, chore);
+    if (rv != APR_SUCCESS) {
+        apr_atomic_dec32(&crew->census->queued);
+        apr_atomic_dec32(&crew->unfinished);
+    }
+    return rv;
+}
+
+static apr_uint32_t size_of(crew_t *crew)
+{
+    return apr_atomic_read32(&crew->max) + apr_atomic_read32(&crew->lent);
+}
+
+static void apply_size(crew_t *crew)
+{
+    tpool_conf_t threads;
+
+    apr_thread_mutex_lock(crew->lock);
+    tpool_conf_get(crew->threads, &threads);
+    threads.max_threads = size_of(crew);
+    if (threads.max_threads < threads.core_threads) {
+        threads.max_threads = threads.core_threads;
+    }
+    tpool_conf_set(crew->threads, &threads);
+    apr_thread_mutex_unlock(crew->lock);
+}
+
+void crew_resize(crew_t *crew, apr_uint32_t max)
+{
+    if (apr_atomic_read32(&crew->max) != max) {
+        apr_atomic_set32(&crew->max, max);
+        apply_size(crew);
+    }
+}
+
+void crew_lend(crew_t *crew, int threads)
+{
+    apr_atomic_add32(&crew->lent, (apr_uint32_t)threads);
+    apply_size(crew);
+}
+
+int crew_saturated(crew_t *crew)
+{
+    apr_uint32_t started_at = apr_atomic_read32(&crew->started_at);
+
+    return apr_atomic_read32(&crew->unfinished) >= size_of(crew)
+           && (milliseconds() - started_at >= STALLED
+               || apr_atomic_read32(&crew->delay) >= DELAYED);
+}

@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "directives.h"
+#include "setting.h"
+
+#define NAME_CHARACTERS                                                        \
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+#define NO_POOL "none"
+
+/* One TPoolUse. A pool may be defined later, so check_config finds it. */
+typedef struct {
+    const char *name;
+    const ap_directive_t *where;
+    pool_t *pool;
+} use_t;
+
+typedef struct {
+    const use_t *use; /* NULL: as the enclosing section */
+} section_t;
+
+static apr_array_header_t *uses;
+
+void *directives_create(apr_pool_t *p, char *path)
+{
+    (void)path;
+    return apr_pcalloc(p, sizeof(section_t));
+}
+
+void *directives_merge(apr_pool_t *p, void *base, void *add)
+{
+    section_t *merged = apr_pmemdup(p, add, sizeof(*merged));
+
+    if (!merged->use) {
+        merged->use = ((const section_t *)base)->use;
+    }
+    return merged;
+}
+
+pool_t *directives_pool(const request_rec *r)
+{
+    const section_t *section =
+        ap_get_module_config(r->per_dir_config, &tpool_module);
+
+    return section->use ? section->use->pool : NULL;
+}
+
+static const char *use_pool(cmd_parms *cmd, void *config, const char *name)
+{
+    const char *error =
+        ap_check_cmd_context(cmd, NOT_IN_HTACCESS | NOT_IN_LIMIT);
+    use_t *use;
+
+    if (error) {
+        return error;
+    }
+    use = apr_palloc(cmd->pool, sizeof(*use));
+    *use = (use_t){ .name = name, .where = cmd->directive };
+    ((section_t *)config)->use = use;
+    APR_ARRAY_PUSH(uses, use_t *) = use;
+    return NULL;
+}
+
+static const char *set_setting(cmd_parms *cmd, void *config, const char *value,
+                               const char *unit)
+{
+    const ap_directive_t *section = cmd->directive->parent;
+
+    (void)config;
+    if (!section || ap_cstr_casecmp(section->directive, "<TPool") != 0) {
+        return apr_psprintf(cmd->pool,
+                            "%s is allowed only inside a <TPool name> section",
+                            cmd->cmd->name);
+    }
+    return setting_parse(
+        setting_find(cmd->cmd->name), section->data,
+        unit ? apr_pstrcat(cmd->temp_pool, value, " ", unit, NULL) : value,
+        cmd->pool);
+}
+
+static const char *check_name(const char *name, apr_pool_t *p)
+{
+    apr_size_t length = strlen(name);
+    const pool_t *twin = pool_find(name);
+
+    if (length == 0 || length > POOL_MAX_NAME
+        || strspn(name, NAME_CHARACTERS) != length) {
+        return apr_psprintf(p,
+                            "a pool's name must be 1 to %d letters, digits, "
+                            "'_', '.' or '-', not '%s'",
+                            POOL_MAX_NAME, name);
+    }
+    if (ap_cstr_casecmp(name, NO_POOL) == 0) {
+        return "a pool cannot be named '" NO_POOL "': the name is reserved for "
+               "'TPoolUse " NO_POOL "'";
+    }
+    if (twin) {
+        return apr_psprintf(p,
+                            "duplicate pool '%s': it is already defined on "
+                            "line %d of %s",
+                            name, twin->where->line_num, twin->where->filename);
+    }
+    if (pool_count() == POOL_MAX_POOLS) {
+        return apr_psprintf(p, "at most %d pools are allowed", POOL_MAX_POOLS);
+    }
+    return NULL;
+}
+
+/* Any other directive would silently apply to the whole server. */
+static const char *check_contents(cmd_parms *cmd)
+{
+    const char *allowed = NULL;
+    ap_directive_t *line = cmd->directive->first_child;
+
+    while (line && setting_find(line->directive)) {
+        line = line->next;
+    }
+    if (!line) {
+        return NULL;
+    }
+    for (const setting_t *setting = settings; setting->directive; setting++) {
+        allowed = apr_pstrcat(cmd->temp_pool, allowed ? allowed : "",
+                              allowed ? ", " : "", setting->directive, NULL);
+    }
+    cmd->err_directive = line;
+    return apr_psprintf(cmd->pool, "%s is not allowed inside <TPool>, only %s",
+                        line->directive, allowed);
+}
+
+static const char *define_pool(cmd_parms *cmd, void *config, const char *args)
+{
+    const char *error = ap_check_cmd_context(cmd, GLOBAL_ONLY);
+    const char *end = strrchr(args, '>');
+    const char *name;
+    pool_t *pool;
+
+    (void)config;
+    if (error) {
+        return apr_pstrcat(cmd->pool, error, ": define pools at the top level",
+                           NULL);
+    }
+    if (!end) {
+        return "<TPool> is missing its closing '>'";
+    }
+    args = apr_pstrmemdup(cmd->temp_pool, args, (apr_size_t)(end - args));
+    name = ap_getword_conf(cmd->temp_pool, &args);
+    if (*args) {
+        return "<TPool> takes one name, without spaces";
+    }
+    error = check_name(name, cmd->pool);
+    error = error ? error : check_contents(cmd);
+    if (error) {
+        return error;
+    }
+    pool = pool_define(name, cmd->directive);
+    cmd->directive->data = pool;
+    error = ap_walk_config(cmd->directive->first_child, cmd, cmd->context);
+    if (!error && pool->core_threads > pool->limits.max_running) {
+        return apr_psprintf(cmd->pool,
+                            "TPoolCoreThreads must be from 0 to "
+                            "TPoolMaxThreads (%u) in pool '%s', not %u",
+                            pool->limits.max_running, name, pool->core_threads);
+    }
+    return error;
+}
+
+/* Allowed in any section, so that a misplaced one gets set_setting's message.
+ * The second word is for a unit, as in "10 s". */
+#define SETTING(name, help)                                                    \
+    AP_INIT_TAKE12(name, set_setting, NULL, RSRC_CONF | ACCESS_CONF, help)
+
+const command_rec directives[] = {
+    AP_INIT_RAW_ARGS("<TPool", define_pool, NULL, RSRC_CONF | ACCESS_CONF,
+                     "a section that defines a named pool"),
+    SETTING("TPoolMaxThreads", "the most handlers running at once"),
+    SETTING("TPoolQueueSize", "the most requests waiting, or 0"),
+    SETTING("TPoolQueueTimeout", "the longest wait, such as 10s"),
+    SETTING("TPoolRejectPolicy", "Abort, CallerRuns, Discard or DiscardOldest"),
+    SETTING("TPoolCoreThreads", "the threads that each child keeps warm"),
+    SETTING("TPoolIdleTimeout", "how long other threads idle, such as 60s"),
+    AP_INIT_TAKE1("TPoolUse", use_pool, NULL, RSRC_CONF | ACCESS_CONF,
+                  "the name of a pool, or " NO_POOL),
+    { 0 }
+};
+
+static int forget_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
+{
+    (void)plog;
+    (void)ptemp;
+    pool_forget_all(pconf);
+    uses = apr_array_make(pconf, 8, sizeof(use_t *));
+    return OK;
+}
+
+static void report_unknown(const use_t *use, apr_pool_t *p)
+{
+    apr_array_header_t *names = apr_array_make(p, 8, sizeof(char *));
+
+    for (int i = 0; i < pool_count(); i++) {
+        APR_ARRAY_PUSH(names, const char *) =
+            apr_pstrcat(p, pool_at(i)->name, ", ", NULL);
+    }
+    ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_CRIT, 0, NULL,
+                 "Syntax error on line %d of %s: TPoolUse names the unknown "
+                 "pool '%s'. Define it with <TPool %s>, or use one of: %s%s",
+                 use->where->line_num, use->where->filename, use->name,
+                 use->name, apr_array_pstrcat(p, names, 0), NO_POOL);
+}
+
+static int find_used_pools(apr_pool_t *pconf, apr_pool_t *plog,
+                           apr_pool_t *ptemp, server_rec *s)
+{
+    (void)pconf;
+    (void)plog;
+    (void)s;
+    for (int i = 0; i < uses->nelts; i++) {
+        use_t *use = APR_ARRAY_IDX(uses, i, use_t *);
+
+        use->pool = pool_find(use->name);
+        if (use->pool) {
+            use->pool->used = 1;
+        }
+        else if (ap_cstr_casecmp(use->name, NO_POOL) != 0) {
+            report_unknown(use, ptemp);
+            return HTTP_INTERNAL_SERVER_ERROR;
+        }
+    }
+    return OK;
+}
+
+void directives_hooks(void)
+{
+    ap_hook_pre_config(forget_config, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_check_config(find_used_pools, NULL, NULL, APR_HOOK_MIDDLE);
+}

@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "offload.h"
+#include "connection.h"
+#include "host.h"
+#include "inplace.h"
+
+#include <http_protocol.h>
+#include <http_request.h>
+
+/* A suspended request. */
+typedef struct {
+    place_t *place;
+    kept_t *kept;
+    const char *handler;  /* the core resets r->handler when the hook returns */
+    ap_filter_t *filters; /* see unwind() */
+    int waited;
+    apr_uint32_t decided;
+} job_t;
+
+static int passes_through(const request_rec *r)
+{
+    const place_t *place = place_of(r);
+
+    return place && !place->pool && r->status == HTTP_OK;
+}
+
+int offload_possible(const request_rec *r)
+{
+    const conn_rec *c = r->connection;
+
+    return host.offloads && !r->main && !c->master && c->cs
+           && c->cs->state == CONN_STATE_HANDLER && !c->clogging_input_filters
+           && !c->aborted && (!r->prev || passes_through(r->prev));
+}
+
+/* Return from the handler hook of a request that is to be suspended.
+ *
+ * An internal redirect ends in ap_die(), which knows no SUSPENDED. But it does
+ * nothing for a filter's error once the header filter is gone, so the filters
+ * are hidden until the redirect has returned. */
+static int unwind(job_t *job, request_rec *r)
+{
+    if (!r->prev) {
+        return SUSPENDED;
+    }
+    job->filters = r->output_filters;
+    r->output_filters = NULL;
+    return AP_FILTER_ERROR;
+}
+
+int offload_through_rewrite(request_rec *r)
+{
+    const kept_t *kept;
+    job_t *job;
+    int result;
+
+    place_make(r, NULL);
+    result = place_run_handlers(r);
+    if (!r->next || r->next->output_filters) {
+        return result;
+    }
+    kept = connection_get(r->connection);
+    job = kept->resume_arg;
+    r->next->output_filters = job->filters;
+    return unwind(job, r);
+}
+
+/* Do what the core would have done after the handler. */
+static void finish(request_rec *r, int result)
+{
+    int status = r->status;
+
+    /* On a first request, any other status would look like an error in an
+     * error document. */
+    if (!r->prev && result != OK && result != DONE) {
+        r->status = HTTP_OK;
+    }
+    ap_die(result, r);
+    if (r->status == HTTP_OK && !ap_is_HTTP_VALID_RESPONSE(result)) {
+        r->status = status;
+    }
+    while (r->prev) {
+        r = r->prev;
+        ap_die(OK, r);
+    }
+    ap_process_request_after_handler(r);
+}
+
+static void resume(void *arg, int lost)
+{
+    const job_t *job = arg;
+    place_t *place = job->place;
+    request_rec *r = place->r;
+    const char *handler = r->handler;
+    int result;
+
+    if (lost && place_is_held(place)) {
+        tpool_budget_leave(place->budget, &place->ticket,
+                           TPOOL_TICKET_NO_THREAD);
+    }
+    connection_begin(job->kept, r);
+    place->crew = &place->pool->crew;
+    r->handler = job->handler;
+    apr_thread_mutex_lock(r->invoke_mtx);
+    result = place_serve(place, job->waited);
+    r->handler = handler;
+    if (result == SUSPENDED) {
+        r->connection->cs->state = CONN_STATE_SUSPENDED;
+    }
+    apr_thread_mutex_unlock(r->invoke_mtx);
+    if (result != SUSPENDED) {
+        finish(r, result);
+    }
+}
+
+static void stop_watching(kept_t *kept)
+{
+    if (poller_unpark(&kept->watch)) {
+        connection_release(kept);
+    }
+}
+
+static void on_decided(tpool_ticket_t *ticket)
+{
+    job_t *job = ticket->arg;
+
+    apr_atomic_set32(&job->decided, 1);
+    stop_watching(job->kept);
+    connection_release(job->kept);
+}
+
+static void on_hangup(watch_t *watch, int timed_out)
+{
+    kept_t *kept = watch->owner;
+    const job_t *job = kept->resume_arg;
+
+    (void)timed_out;
+    if (tpool_budget_withdraw(job->place->budget, &job->place->ticket)) {
+        connection_release(kept);
+    }
+    connection_release(kept);
+}
+
+/* The watch has its own hold. If the wait ends while it is being parked, one
+ * side or the other finds it there. */
+static void watch_for_hangup(job_t *job)
+{
+    kept_t *kept = job->kept;
+
+    connection_hold(kept);
+    if (poller_park(&kept->watch, WATCH_HANGUP, TPOOL_FOREVER, on_hangup)
+        != APR_SUCCESS) {
+        connection_release(kept);
+    }
+    else if (apr_atomic_read32(&job->decided)) {
+        stop_watching(kept);
+    }
+}
+
+int offload_serve(place_t *place)
+{
+    request_rec *r = place->r;
+    crew_t *crew = &place->pool->crew;
+    kept_t *kept = connection_get(r->connection);
+    job_t *job = apr_palloc(r->pool, sizeof(*job));
+    tpool_ticket_e state;
+
+    *job = (job_t){ .place = place, .kept = kept, .handler = r->handler };
+    place->ticket = (tpool_ticket_t){ .notify = on_decided,
+                                      .arg = job,
+                                      .holds = host.file_hold };
+
+    /* One hold is this thread's, and one is the decision's. */
+    connection_suspend(kept, crew, resume, job);
+    connection_hold(kept);
+    state = tpool_budget_enter(place->budget, &place->ticket);
+    if (state != TPOOL_TICKET_RUNNING && state != TPOOL_TICKET_WAITING) {
+        connection_unsuspend(kept);
+        return inplace_run(place);
+    }
+
+    /* The spare threads are for requests that have given their place back and
+     * are being logged, and for refusals. */
+    crew_resize(crew, tpool_budget_limit(place->budget) + host.threads);
+    job->waited = state == TPOOL_TICKET_WAITING;
+    if (!job->waited) {
+        connection_release(kept);
+    }
+    else if (place_is_droppable(place)) {
+        watch_for_hangup(job);
+    }
+    return unwind(job, r);
+}

@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "place.h"
+#include "tunnel.h"
+
+#include <http_connection.h>
+#include <http_protocol.h>
+#include <http_request.h>
+
+#include <apr_portable.h>
+
+#include <poll.h>
+
+#define NAME_NOTE "tpool-name"
+
+place_t *place_make(request_rec *r, pool_t *pool)
+{
+    place_t *place = apr_pcalloc(r->pool, sizeof(*place));
+
+    place->r = r;
+    place->pool = pool;
+    ap_set_module_config(r->request_config, &tpool_module, place);
+    if (pool) {
+        place->budget = pool->budget;
+        apr_table_setn(r->notes, NAME_NOTE, pool->name);
+    }
+    return place;
+}
+
+place_t *place_of(const request_rec *r)
+{
+    return ap_get_module_config(r->request_config, &tpool_module);
+}
+
+request_rec *place_outer(const request_rec *r)
+{
+    return r->prev ? r->prev : r->main;
+}
+
+int place_is_held(const place_t *place)
+{
+    return place->ticket.state >= TPOOL_TICKET_RUNNING
+           && place->ticket.state <= TPOOL_TICKET_DETACHED;
+}
+
+/* A client may send a POST and hang up, and mean it. But the body of an
+ * HTTP/2 stream goes with the stream. */
+int place_is_droppable(const place_t *place)
+{
+    request_rec *first = place->r;
+
+    while (place_outer(first)) {
+        first = place_outer(first);
+    }
+    return first->method_number == M_GET
+           || (first->connection->master && ap_request_has_body(first));
+}
+
+int place_is_deserted(const place_t *place)
+{
+    conn_rec *c = place->r->connection;
+    struct pollfd client = { .events = POLLRDHUP };
+
+    if (!place_is_droppable(place)) {
+        return 0;
+    }
+    if (c->aborted || c->master) {
+        return c->aborted;
+    }
+    apr_os_sock_get(&client.fd, ap_get_conn_socket(c));
+    return poll(&client, 1, 0) > 0;
+}
+
+int place_run_handlers(request_rec *r)
+{
+    const apr_array_header_t *hooks = ap_hook_get_handler();
+    int result = DECLINED;
+
+    for (int i = 0; i < hooks->nelts && result == DECLINED; i++) {
+        const ap_LINK_handler_t *hook =
+            &APR_ARRAY_IDX(hooks, i, const ap_LINK_handler_t);
+
+        if (hook->nOrder > PLACE_HOOK_ORDER) {
+            result = hook->pFunc(r);
+        }
+    }
+    return result == DECLINED ? HTTP_INTERNAL_SERVER_ERROR : result;
+}
+
+/* Close the connection, or the stream, without a response. */
+static int discard(request_rec *r)
+{
+    conn_rec *c = r->connection;
+
+    if (!c->master && c->data_in_output_filters) {
+        /* The answers to earlier pipelined requests are still due. */
+        apr_bucket_brigade *nothing =
+            apr_brigade_create(r->pool, c->bucket_alloc);
+
+        ap_fflush(c->output_filters, nothing);
+    }
+    r->status = HTTP_SERVICE_UNAVAILABLE;
+    c->keepalive = AP_CONN_CLOSE;
+    c->aborted = 1;
+    return DONE;
+}
+
+static int refuse(const place_t *place)
+{
+    request_rec *r = place->r;
+
+    ap_log_rerror(APLOG_MARK, APLOG_DEBUG, 0, r, "pool %s refused %s: %s",
+                  place->pool->name, r->uri,
+                  tpool_ticket_name(place->ticket.state));
+    if (place->ticket.state == TPOOL_TICKET_DISCARDED) {
+        return discard(r);
+    }
+    apr_table_setn(r->err_headers_out, "Retry-After", "1");
+    return HTTP_SERVICE_UNAVAILABLE;
+}
+
+int place_serve(place_t *place, int waited)
+{
+    int result;
+
+    if (waited && place_is_held(place) && place_is_deserted(place)) {
+        tpool_budget_leave(place->budget, &place->ticket,
+                           TPOOL_TICKET_ABANDONED);
+    }
+    if (!place_is_held(place)) {
+        return refuse(place);
+    }
+    tunnel_watch(place);
+    result = place_run_handlers(place->r);
+    tunnel_unwatch(place);
+    tpool_budget_leave(place->budget, &place->ticket, TPOOL_TICKET_COMPLETED);
+    return result;
+}
+
+/* A log format may read the notes of any request in a chain of redirects. */
+static int spread_notes(request_rec *r)
+{
+    const char *name = NULL;
+
+    for (const request_rec *at = r; at && !name; at = at->next) {
+        name = apr_table_get(at->notes, NAME_NOTE);
+    }
+    for (const request_rec *at = r; at && name; at = at->next) {
+        if (!apr_table_get(at->notes, NAME_NOTE)) {
+            apr_table_setn(at->notes, NAME_NOTE, name);
+        }
+    }
+    return DECLINED;
+}
+
+void place_hooks(void)
+{
+    ap_hook_log_transaction(spread_notes, NULL, NULL, APR_HOOK_REALLY_FIRST);
+}

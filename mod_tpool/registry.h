@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The shared memory that outlasts a restart, found by each pool's name, so
+ * that old and new children share one limit. */
+#ifndef TPOOL_REGISTRY_H
+#define TPOOL_REGISTRY_H
+
+#include "pool.h"
+
+/* In the parent, for each generation. */
+apr_status_t registry_open(server_rec *s);
+
+/* Give a pool its budget and census, and apply its limits at once. */
+apr_status_t registry_attach(pool_t *pool, apr_pool_t *ptemp);
+
+/* Free the pools that neither the configuration nor any child still has. */
+void registry_sweep(void);
+
+tpool_ledger_t *registry_ledger(void);
+
+/* The length of each census. */
+apr_uint32_t registry_members(void);
+
+void registry_hooks(void);
+
+#endif

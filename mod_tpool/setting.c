@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "setting.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+
+#define DIGITS "0123456789"
+#define SHORTEST apr_time_from_msec(1)
+#define LONGEST apr_time_from_sec(24 * 3600)
+
+static const char *const policies[] = { "Abort", "CallerRuns", "Discard",
+                                        "DiscardOldest", NULL };
+
+const setting_t settings[] = {
+    { "TPoolMaxThreads", SETTING_COUNT, offsetof(pool_t, limits.max_running), 1,
+      POOL_MAX_THREADS, NULL },
+    { "TPoolQueueSize", SETTING_COUNT, offsetof(pool_t, limits.queue_size), 0,
+      POOL_MAX_QUEUE, NULL },
+    { "TPoolQueueTimeout", SETTING_DURATION,
+      offsetof(pool_t, limits.queue_timeout), 0, 0, NULL },
+    { "TPoolRejectPolicy", SETTING_WORD, offsetof(pool_t, limits.reject), 0, 0,
+      policies },
+    { "TPoolCoreThreads", SETTING_COUNT, offsetof(pool_t, core_threads), 0,
+      POOL_MAX_THREADS, NULL },
+    { "TPoolIdleTimeout", SETTING_DURATION, offsetof(pool_t, idle_timeout), 0,
+      0, NULL },
+    { 0 }
+};
+
+/* Largest first. Each takes its spellings between spaces; none is seconds. */
+static const struct {
+    const char *symbol;
+    const char *spellings;
+    apr_interval_time_t length;
+} units[] = {
+    { "h", " h hr hour hours ", apr_time_from_sec(3600) },
+    { "min", " m mi min mins minute minutes ", apr_time_from_sec(60) },
+    { "s", "  s sec secs second seconds ", apr_time_from_sec(1) },
+    { "ms", " ms msec millisecond milliseconds ", apr_time_from_msec(1) },
+};
+
+#define UNITS (sizeof(units) / sizeof(units[0]))
+
+const setting_t *setting_find(const char *directive)
+{
+    for (const setting_t *setting = settings; setting->directive; setting++) {
+        if (ap_cstr_casecmp(setting->directive, directive) == 0) {
+            return setting;
+        }
+    }
+    return NULL;
+}
+
+static const char *parse_count(const setting_t *setting, apr_uint32_t *value,
+                               const char *text, apr_pool_t *p)
+{
+    apr_off_t number;
+
+    if (!ap_parse_strict_length(&number, text) || number < setting->least
+        || number > setting->most) {
+        return apr_psprintf(p, "a whole number from %u to %u", setting->least,
+                            setting->most);
+    }
+    *value = (apr_uint32_t)number;
+    return NULL;
+}
+
+/* httpd's own parser accepts "5sx", and refuses "1.5s", "2m" and "5S". */
+static const char *parse_duration(apr_interval_time_t *value, const char *text,
+                                  apr_pool_t *p)
+{
+    const char *rest = text + strspn(text, DIGITS ".");
+    char *end;
+    double number = strtod(text, &end);
+    const char *unit = rest + strspn(rest, " ");
+    const char *word = apr_pstrcat(p, " ", unit, " ", NULL);
+
+    for (apr_size_t i = 0; end == rest && !strchr(unit, ' ') && i < UNITS;
+         i++) {
+        double length = number * (double)units[i].length + 0.5;
+
+        if (ap_strcasestr(units[i].spellings, word) && length >= SHORTEST
+            && length < LONGEST + 1) {
+            *value = (apr_interval_time_t)length;
+            return NULL;
+        }
+    }
+    return "a time from 1ms to 24h, such as 10, 500ms, 1.5s, 2m or 1h";
+}
+
+static const char *parse_word(const setting_t *setting, unsigned *value,
+                              const char *text, apr_pool_t *p)
+{
+    const char *allowed = "one of";
+
+    for (unsigned i = 0; setting->words[i]; i++) {
+        if (ap_cstr_casecmp(setting->words[i], text) == 0) {
+            *value = i;
+            return NULL;
+        }
+        allowed =
+            apr_pstrcat(p, allowed, i ? ", " : " ", setting->words[i], NULL);
+    }
+    return allowed;
+}
+
+const char *setting_parse(const setting_t *setting, pool_t *pool,
+                          const char *text, apr_pool_t *p)
+{
+    void *value = (char *)pool + setting->offset;
+    const char *allowed;
+
+    switch (setting->kind) {
+    case SETTING_COUNT:
+        allowed = parse_count(setting, value, text, p);
+        break;
+    case SETTING_DURATION:
+        allowed = parse_duration(value, text, p);
+        break;
+    default:
+        allowed = parse_word(setting, value, text, p);
+    }
+    return allowed ? apr_psprintf(p, "%s must be %s, not '%s'",
+                                  setting->directive, allowed, text)
+                   : NULL;
+}
+
+static const char *print_duration(apr_interval_time_t value, apr_pool_t *p)
+{
+    for (apr_size_t i = 0; i < UNITS; i++) {
+        if (value % units[i].length == 0) {
+            return apr_psprintf(p, "%" APR_TIME_T_FMT "%s",
+                                value / units[i].length, units[i].symbol);
+        }
+    }
+    return apr_psprintf(p, "%.3fms", (double)value / 1000);
+}
+
+const char *setting_print(const setting_t *setting, const pool_t *pool,
+                          apr_pool_t *p)
+{
+    const void *value = (const char *)pool + setting->offset;
+
+    switch (setting->kind) {
+    case SETTING_COUNT:
+        return apr_psprintf(p, "%u", *(const apr_uint32_t *)value);
+    case SETTING_DURATION:
+        return print_duration(*(const apr_interval_time_t *)value, p);
+    default:
+        return setting->words[*(const unsigned *)value];
+    }
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A WebSocket or a CONNECT tunnel lives for hours, so it gives its place back
+ * once it is established. */
+#ifndef TPOOL_TUNNEL_H
+#define TPOOL_TUNNEL_H
+
+#include "place.h"
+
+/* Bracket the handler. */
+void tunnel_watch(place_t *place);
+void tunnel_unwatch(place_t *place);
+
+void tunnel_hooks(void);
+
+#endif
