@@ -51,7 +51,8 @@ def _key_and_certificate() -> bytes:
 
 def module_path() -> Path:
     """mod_tpool.so in $TPOOL_BUILD, or else in the source tree."""
-    build = os.environ.get("TPOOL_BUILD") or Path(__file__).parents[2]
+    build = (os.environ.get("TPOOL_BUILD")
+             or Path(__file__).resolve().parents[2])
     return Path(build).resolve() / "mod_tpool/.libs/mod_tpool.so"
 
 
