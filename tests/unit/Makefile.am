@@ -3,6 +3,21 @@ AM_CFLAGS = $(TPOOL_CFLAGS)
 LDADD = $(top_builddir)/lib/libtpool.la $(CUNIT_LIBS) $(APR_LIBS)
 
 if HAVE_CUNIT
-check_PROGRAMS =
+check_PROGRAMS = unit
 TESTS = $(check_PROGRAMS)
 endif
+
+unit_SOURCES = \
+	helpers.c helpers.h \
+	main.c suite.h suites.h \
+	test_admission.c \
+	test_clock.c \
+	test_conf.c \
+	test_future.c \
+	test_interrupt.c \
+	test_policy.c \
+	test_property.c \
+	test_queue.c \
+	test_shutdown.c \
+	test_stats.c \
+	test_worker.c
