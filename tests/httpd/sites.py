@@ -17,6 +17,10 @@ OUTCOMES = ("completed", "rejected", "timed_out", "abandoned")
 # More than the kernel's socket buffers take, so that output stays pending.
 HUGE = 16 << 20
 
+# httpd counts a mapped file as memory, and blocks the handler until it is
+# sent. With sendfile the handler returns first.
+SENDFILE = "EnableSendfile on"
+
 
 def pool(name: str = "p", threads: int = 1, queue: int = 8,
          timeout: str = "60s", policy: str = "Abort", more: str = "") -> str:

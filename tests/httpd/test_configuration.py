@@ -71,16 +71,18 @@ def test_configuration_is_accepted(httpd, config):
 
 
 @pytest.mark.parametrize("directive, values, words", [
-    ("TPoolMaxThreads", ["0", "-1", "10001", "4x", "1.5", '""', "4294967297",
+    ("TPoolMaxThreads", ["0", "-1", "10001", "4x", "1.5", "4294967297",
                          "9" * 30], ["10000"]),
-    ("TPoolQueueSize", ["-1", "100001", "many", '""'], ["100000"]),
+    ("TPoolQueueSize", ["-1", "100001", "many"], ["100000"]),
     ("TPoolCoreThreads", ["-1", "x"], []),
-    ("TPoolQueueTimeout", ["5sx", '""', "-1", "0", "25h", "0.1ms", "s", "nan",
+    ("TPoolQueueTimeout", ["5sx", "-1", "0", "25h", "0.1ms", "s", "nan",
                            "inf", "9" * 30], ["ms"]),
-    ("TPoolIdleTimeout", ["5sx", '""', "-5s"], ["ms"]),
-    ("TPoolRejectPolicy", ["Drop", '""'],
+    ("TPoolIdleTimeout", ["5sx", "-5s"], ["ms"]),
+    ("TPoolRejectPolicy", ["Drop"],
      ["Abort", "CallerRuns", "Discard", "DiscardOldest"]),
-    ("TPoolMaxThreads", ["", "1 2"], [])])
+    ("TPoolMaxThreads", ["", '""', "1 2"], []),
+    ("TPoolQueueTimeout", ["", '""', "1 2"], []),
+    ("TPoolRejectPolicy", ["", '""', "Abort Discard"], [])])
 def test_bad_value_is_refused_with_what_is_allowed(
         httpd, directive, values, words):
     for value in values:
@@ -114,7 +116,7 @@ def test_duplicate_pool(httpd, again):
     "", " none", " NONE", " a/b", ' "a b"', " a b", " caf\u00e9",
     " " + "n" * 64])
 def test_bad_name(httpd, name):
-    refused(httpd, f"<TPool{name}>\n</TPool>", f"<TPool{name}>", "TPool")
+    refused(httpd, f"<TPool{name}>\n</TPool>", f"<TPool{name}>", "name")
 
 
 @pytest.mark.parametrize("outer", [

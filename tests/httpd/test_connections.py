@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from rig import pattern, wait_until
-from sites import CLOSE, HUGE, in_parallel, pool, use
+from sites import CLOSE, HUGE, SENDFILE, in_parallel, pool, use
 
 
 def test_one_connection_visits_two_pools_and_none(serve):
@@ -55,7 +55,7 @@ def test_max_keep_alive_requests_applies(serve):
 
 
 def test_client_that_stops_reading_is_dropped_at_the_timeout(serve):
-    site = serve(pool(), "Timeout 1")
+    site = serve(pool(), SENDFILE, "Timeout 1")
     site.write("p/huge", pattern(HUGE))
     client = site.connect(receive_buffer=65536).send("/p/huge")
     site.settle(completed=1)
@@ -70,6 +70,8 @@ def test_request_read_timeout_applies_to_a_later_request(serve):
     client.sock.sendall(b"GET /p/file HTTP/1.1\r\nHost: local")
     assert site.get("/p/file").status == 200
     assert client.read().status == 408
+    # The client never closes, so only a timeout ends the lingering.
+    site.wait_connections(kept=0)
 
 
 def test_time_in_the_queue_does_not_count_as_a_slow_body(serve, backend):
@@ -79,15 +81,6 @@ def test_time_in_the_queue_does_not_count_as_a_slow_body(serve, backend):
     client = site.enqueue("/p/app/", method="POST", body=body)
     backend.open("g")
     assert client.read().body == body
-
-
-def test_client_that_never_closes_is_let_go(serve):
-    site = serve(pool())
-    client = site.connect()
-    assert client.request("/p/file", headers=CLOSE).status == 200
-    assert client.read_to_end() == b""
-    wait_until(lambda: site.status()["connections"]["kept"] == 0,
-               "the lingering close to end", timeout=40)
 
 
 def test_connection_close_load_crashes_no_child(serve):
@@ -104,7 +97,8 @@ def test_connection_close_load_crashes_no_child(serve):
 
 @pytest.mark.parametrize("children", [1, 3])
 def test_mixed_clients_leave_no_place_or_descriptor_behind(serve, children):
-    site = serve(pool(threads=3, queue=6), tls=True, children=children)
+    site = serve(pool(threads=3, queue=6), SENDFILE, tls=True,
+                 children=children)
     site.write("p/large", pattern(1 << 20))
 
     def sockets():

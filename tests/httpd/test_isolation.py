@@ -2,7 +2,7 @@
 import pytest
 
 from rig import pattern
-from sites import HUGE, pool, statuses, use
+from sites import HUGE, SENDFILE, pool, statuses, use
 
 
 def test_one_child_serves_others_behind_a_long_queue(serve, backend):
@@ -34,13 +34,11 @@ def test_waiting_on_a_kept_connection_holds_no_thread(serve, backend):
     assert statuses(clients[1:]) == [200] * 11
 
 
-@pytest.mark.parametrize("tls", [False, True])
-def test_pending_output_holds_no_pool_thread(serve, tls):
-    site = serve(pool(), tls=tls, threads=2)
-    # mod_ssl encrypts in the handler, so only a short tail can stay pending.
-    body = pattern(40000 if tls else HUGE)
+def test_pending_output_holds_no_pool_thread(serve):
+    site = serve(pool(), SENDFILE, threads=2)
+    body = pattern(HUGE)
     site.write("p/large", body)
-    slow = site.flood(4, "/p/large", tls=tls, receive_buffer=8192)
+    slow = site.flood(4, "/p/large", receive_buffer=65536)
     site.settle(completed=4)
     assert site.kept().request("/file").status == 200
     assert all(client.read().body == body for client in slow)

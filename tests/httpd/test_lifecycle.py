@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from rig import pattern, wait_until
-from sites import CLOSE, HUGE, descriptors, pool, statuses, use
+from sites import CLOSE, HUGE, SENDFILE, descriptors, pool, statuses, use
 
 
 def test_graceful_restart_finishes_what_was_accepted(serve, backend):
@@ -83,8 +83,8 @@ def test_100_reloads_under_load_lose_nothing(serve, backend):
             files_after, maps_after = reload(90)
         finally:
             done.set()
-    for finished in loads:
-        finished.result()
+            for finished in loads:
+                finished.result()
     assert set(answers) == {200}
     assert backend.peak <= 3
     assert files_after <= files + 2 and maps_after < maps + 45
@@ -93,7 +93,7 @@ def test_100_reloads_under_load_lose_nothing(serve, backend):
 
 
 def test_graceful_stop_finishes_what_was_accepted(serve, backend):
-    site = serve(pool())
+    site = serve(pool(), SENDFILE)
     body = pattern(HUGE)
     site.write("p/huge", body)
     download = site.connect(receive_buffer=65536).send("/p/huge")
@@ -111,7 +111,7 @@ def test_graceful_stop_finishes_what_was_accepted(serve, backend):
 
 @pytest.mark.parametrize("end", ["stop", "restart"])
 def test_hard_stop_ends_connections_in_every_state(serve, end):
-    site = serve(pool(threads=2), tls=True)
+    site = serve(pool(threads=2), SENDFILE, tls=True)
     site.write("p/huge", pattern(HUGE))
     clients = [site.kept(), site.kept(tls=True), site.kept(), site.connect()]
     clients[2].sock.sendall(b"GET /half")
@@ -148,7 +148,7 @@ def test_killed_child_gives_its_places_back(serve, backend, mpm):
 
 def test_children_retired_for_idleness_finish_their_requests(serve, backend):
     site = serve(pool(threads=4, queue=100), "MaxSpareThreads 3",
-                 "LogLevel mpm_event:debug", children=3, threads=2)
+                 "LogLevel mpm_event:debug", children=4, threads=2)
     clients = site.flood(60)
     site.wait_pool("p", active=4, queued=56)
     wait_until(lambda: len(re.findall(r"Child \d+ quiescing",
@@ -158,7 +158,7 @@ def test_children_retired_for_idleness_finish_their_requests(serve, backend):
     backend.open("g")
     assert statuses(clients) == [200] * 60
     site.hang_up()
-    wait_until(lambda: len(site.children()) == 1, "retired children to exit")
+    wait_until(lambda: len(site.children()) == 2, "retired children to exit")
 
 
 def test_child_at_its_connection_limit_finishes_its_requests(serve, backend):

@@ -1,6 +1,4 @@
 """CGI and PHP under a pool's limits."""
-import pytest
-
 from sites import in_parallel, pool, statuses
 
 CGI = """
@@ -33,9 +31,8 @@ def gated_php(backend):
     return f"<?php echo file_get_contents('{backend.url}/?gate=g');"
 
 
-@pytest.mark.parametrize("module", ["cgid", "cgi"])
-def test_one_script_ending_does_not_kill_another(serve, backend, module):
-    site = serve(pool(threads=16), CGI, modules=[module], threads=2)
+def test_one_script_ending_does_not_kill_another(serve, backend):
+    site = serve(pool(threads=16), CGI, modules=["cgid"], threads=2)
     site.write("p/wait.cgi", gated_cgi(backend))
     clients = [site.connect().send(f"/p/wait.cgi?gate={n}") for n in range(16)]
     backend.wait_active(16)

@@ -23,6 +23,7 @@ AddOutputFilter INCLUDES .shtml
 AddOutputFilter DEFLATE .html
 AddHandler cgi-script .cgi
 FileETag Size
+EnableSendfile on
 Header always set X-Always yes
 ProxyPass /app/ {backend}/ upgrade=websocket
 ProxyPass /own-errors/ {backend}/
