@@ -59,9 +59,11 @@ static const char *use_pool(cmd_parms *cmd, void *config, const char *name)
     return NULL;
 }
 
-static const char *set_setting(cmd_parms *cmd, void *config, const char *value,
-                               const char *unit)
+/* The value may be several words, as in "10 s". */
+static const char *set_setting(cmd_parms *cmd, void *config, int count,
+                               char *const words[])
 {
+    const char *value = count ? words[0] : "";
     const ap_directive_t *section = cmd->directive->parent;
 
     (void)config;
@@ -70,10 +72,11 @@ static const char *set_setting(cmd_parms *cmd, void *config, const char *value,
                             "%s is allowed only inside a <TPool name> section",
                             cmd->cmd->name);
     }
-    return setting_parse(
-        setting_find(cmd->cmd->name), section->data,
-        unit ? apr_pstrcat(cmd->temp_pool, value, " ", unit, NULL) : value,
-        cmd->pool);
+    for (int i = 1; i < count; i++) {
+        value = apr_pstrcat(cmd->temp_pool, value, " ", words[i], NULL);
+    }
+    return setting_parse(setting_find(cmd->cmd->name), section->data, value,
+                         cmd->pool);
 }
 
 static const char *check_name(const char *name, apr_pool_t *p)
@@ -84,7 +87,7 @@ static const char *check_name(const char *name, apr_pool_t *p)
     if (length == 0 || length > POOL_MAX_NAME
         || strspn(name, NAME_CHARACTERS) != length) {
         return apr_psprintf(p,
-                            "a pool's name must be 1 to %d letters, digits, "
+                            "a <TPool> name must be 1 to %d letters, digits, "
                             "'_', '.' or '-', not '%s'",
                             POOL_MAX_NAME, name);
     }
@@ -163,9 +166,9 @@ static const char *define_pool(cmd_parms *cmd, void *config, const char *args)
 }
 
 /* Allowed in any section, so that a misplaced one gets set_setting's message.
- * The second word is for a unit, as in "10 s". */
+ */
 #define SETTING(name, help)                                                    \
-    AP_INIT_TAKE12(name, set_setting, NULL, RSRC_CONF | ACCESS_CONF, help)
+    AP_INIT_TAKE_ARGV(name, set_setting, NULL, RSRC_CONF | ACCESS_CONF, help)
 
 const command_rec directives[] = {
     AP_INIT_RAW_ARGS("<TPool", define_pool, NULL, RSRC_CONF | ACCESS_CONF,

@@ -8,13 +8,16 @@ TESTS = $(check_PROGRAMS)
 endif
 
 unit_SOURCES = \
+	budgets.c budgets.h \
 	helpers.c helpers.h \
 	main.c suite.h suites.h \
 	test_admission.c \
+	test_budget.c \
 	test_clock.c \
 	test_conf.c \
 	test_future.c \
 	test_interrupt.c \
+	test_ledger.c \
 	test_policy.c \
 	test_property.c \
 	test_queue.c \

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Budgets across processes, some of which are killed. */
+#include "budgets.h"
+
+#include <apr_shm.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CHILDREN 4
+#define LIMIT 2
+
+typedef struct {
+    atomic_uint inside; /* a bit for each child that has a place */
+    atomic_int turns;
+    atomic_int turn_of[CHILDREN];
+    atomic_int over_limit;
+    atomic_int stop;
+} board_t;
+
+static tpool_ledger_t *ledger;
+static tpool_budget_t *budget;
+static board_t *board;
+
+static void set_up(tpool_budget_conf_t conf)
+{
+    apr_shm_t *shm;
+
+    ledger = open_ledger();
+    budget = open_budget(ledger, conf);
+    EXPECT_OK(apr_shm_create(&shm, sizeof(*board), NULL, test_pool));
+    board = apr_shm_baseaddr_get(shm);
+}
+
+/* Odd children wait by callback, and even ones block. */
+static pid_t spawn(void (*work)(int), int number)
+{
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (tpool_ledger_join(NULL, ledger, number % 2, test_pool) != 0) {
+            _exit(1);
+        }
+        work(number);
+        apr_pool_clear(test_pool);
+        _exit(0);
+    }
+    return pid;
+}
+
+static int reap(pid_t pid)
+{
+    int status = -1;
+
+    waitpid(pid, &status, 0);
+    tpool_ledger_reap(ledger, pid);
+    return status;
+}
+
+static bool get_place(guest_t *guest, int number)
+{
+    guest->ticket.holds = TPOOL_HOLDING(TPOOL_HOLD_SHARED);
+    if (number % 2) {
+        tpool_ticket_e state = arrive(budget, guest);
+
+        return (state == TPOOL_TICKET_WAITING ? verdict(guest) : state)
+               == TPOOL_TICKET_RUNNING;
+    }
+    tpool_budget_enter(budget, &guest->ticket);
+    return tpool_budget_wait(budget, &guest->ticket, PATIENCE)
+           == TPOOL_TICKET_RUNNING;
+}
+
+static void take_turn(int number)
+{
+    guest_t guest = { 0 };
+    unsigned me = 1U << number;
+
+    if (!get_place(&guest, number)) {
+        _exit(2);
+    }
+    board->over_limit |= __builtin_popcount(board->inside |= me) > LIMIT;
+    board->turn_of[number] = ++board->turns;
+    board->inside &= ~me;
+    depart(budget, &guest);
+}
+
+static void take_turns(int number)
+{
+    while (!board->stop) {
+        take_turn(number);
+    }
+}
+
+static void stay(int number)
+{
+    guest_t guest = { 0 };
+
+    get_place(&guest, number);
+    pause();
+}
+
+static void a_dead_process_s_place_goes_to_the_longest_waiter(void)
+{
+    pid_t waiters[CHILDREN];
+    pid_t holder;
+    pid_t doomed;
+
+    set_up(limits(1, 8));
+    holder = spawn(stay, 0);
+    EVENTUALLY(tickets(budget, TPOOL_TICKET_RUNNING) == 1);
+    doomed = spawn(stay, 1);
+    for (int i = 0; i < CHILDREN; i++) {
+        EVENTUALLY(tickets(budget, TPOOL_TICKET_WAITING) == i + 1U);
+        waiters[i] = spawn(take_turn, i);
+    }
+    EVENTUALLY(tickets(budget, TPOOL_TICKET_WAITING) == CHILDREN + 1);
+    kill(doomed, SIGKILL);
+    reap(doomed);
+    EXPECT(tickets(budget, TPOOL_TICKET_WAITING), CHILDREN);
+    kill(holder, SIGKILL);
+    reap(holder);
+    for (int i = 0; i < CHILDREN; i++) {
+        EXPECT(reap(waiters[i]), 0);
+        EXPECT(board->turn_of[i], i + 1);
+    }
+    EXPECT(tickets(budget, TPOOL_TICKET_LOST), 2);
+    EXPECT(tickets(budget, TPOOL_TICKET_COMPLETED), CHILDREN);
+}
+
+static void processes_killed_at_any_moment_block_nobody(void)
+{
+    unsigned seed = 20;
+    pid_t children[CHILDREN];
+    tpool_budget_stats_t stats;
+    guest_t *guest = apr_pcalloc(test_pool, (CHILDREN + 1) * sizeof(*guest));
+
+    set_up(limits(LIMIT, 8));
+    tpool_ledger_share(ledger, TPOOL_HOLD_SHARED, CHILDREN, 0);
+    for (int i = 0; i < CHILDREN; i++) {
+        children[i] = spawn(take_turns, i);
+    }
+    for (int round = 0; round < 300; round++) {
+        int victim = rand_r(&seed) % CHILDREN;
+        int status = 0;
+        int turns = board->turns;
+
+        EVENTUALLY(board->turns > turns);
+        apr_sleep(rand_r(&seed) % 1000);
+        kill(children[victim], SIGKILL);
+        waitpid(children[victim], &status, 0);
+        EXPECT(status, SIGKILL);
+        board->inside &= ~(1U << victim);
+        tpool_ledger_reap(ledger, children[victim]);
+        children[victim] = spawn(take_turns, victim);
+    }
+    board->stop = 1;
+    for (int i = 0; i < CHILDREN; i++) {
+        EXPECT(reap(children[i]), 0);
+    }
+    tpool_budget_stats_get(budget, &stats);
+    EXPECT(board->over_limit, 0);
+    CU_ASSERT(stats.peak_running <= LIMIT);
+    CU_ASSERT(stats.tickets[TPOOL_TICKET_LOST] > 0);
+
+    /* Every place and every share has come back, and no more. */
+    EXPECT_OK(tpool_ledger_join(NULL, ledger, 1, test_pool));
+    for (int i = 0; i <= CHILDREN; i++) {
+        guest[i].ticket.holds = TPOOL_HOLDING(TPOOL_HOLD_SHARED);
+        EXPECT(arrive(budget, &guest[i]), i < LIMIT ? TPOOL_TICKET_RUNNING
+                                          : i < CHILDREN
+                                              ? TPOOL_TICKET_WAITING
+                                              : TPOOL_TICKET_NO_SHARE);
+    }
+}
+
+static void take_turns_without_system_calls(int number)
+{
+    static struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_futex, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = { sizeof(rules) / sizeof(rules[0]), rules };
+
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
+        || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
+        _exit(3);
+    }
+    for (int i = 0; i < 1000; i++) {
+        take_turn(number);
+    }
+    _exit(0);
+}
+
+static void an_uncontended_ticket_neither_sleeps_nor_wakes(void)
+{
+    set_up(limits(1, 8));
+    EXPECT(reap(spawn(take_turns_without_system_calls, 0)), 0);
+    EXPECT(tickets(budget, TPOOL_TICKET_COMPLETED), 1000);
+}
+
+SUITE(ledger, TEST(a_dead_process_s_place_goes_to_the_longest_waiter),
+      TEST(processes_killed_at_any_moment_block_nobody),
+      TEST(an_uncontended_ticket_neither_sleeps_nor_wakes));
