@@ -12,7 +12,7 @@
 #define LOCKED 0x20U   /* `listeners` is being changed */
 
 /* How long a waiter spins, in microseconds: about one sleep and wake. */
-#define SPIN_TIME 10
+#define SPIN_TIME 15
 
 /* Complete futures whose listeners this thread has yet to call. */
 static _Thread_local struct {
@@ -272,6 +272,7 @@ bool future_reclaim(tpool_future_t *future, runner_t *runner)
 static bool preempt(tpool_future_t *future, tpool_future_state_e state,
                     apr_status_t status, void *result)
 {
+    tpool_task_t task = future->task;
     tpool_drop_fn on_drop = NULL;
     void *baton = NULL;
     apr_uint32_t phase;
@@ -300,7 +301,7 @@ static bool preempt(tpool_future_t *future, tpool_future_state_e state,
     }
     future_publish(future, state, status, result);
     if (on_drop) {
-        on_drop(&future->task, TPOOL_REASON_CANCELLED, baton);
+        on_drop(&task, TPOOL_REASON_CANCELLED, baton);
     }
     return true;
 }
@@ -355,34 +356,36 @@ apr_status_t tpool_future_run(tpool_future_t *future)
     /* A shared runner lets an interrupt of the outer task reach this one. */
     future->runner = visit.outer ? visit.outer : &visit.own;
     runner_set_current(future->runner);
-    future_hand_on(future, FUTURE_RUNNING);
     visit.outer_unblocker = runner_arm(future->runner, (unblocker_t){ 0 });
+    future_hand_on(future, FUTURE_RUNNING);
     pthread_cleanup_push(end_visit, &visit);
     visit.status = future->task.fn(future->task.arg, &visit.result);
     pthread_cleanup_pop(1);
     return APR_SUCCESS;
 }
 
-static void spin_until_complete(tpool_future_t *future)
+static bool spin_until_complete(tpool_future_t *future)
 {
     apr_time_t until = tpool_now() + SPIN_TIME;
 
     for (unsigned polls = 1; !is_complete(observe(future)); polls++) {
         if (polls % 32 == 0 && tpool_now() >= until) {
-            return;
+            return false;
         }
         spin_pause(1);
     }
+    return true;
 }
 
 static apr_status_t await(tpool_future_t *future, apr_interval_time_t timeout)
 {
+    static _Thread_local spin_luck_t luck;
     apr_time_t deadline = wait_deadline(timeout);
     apr_status_t status = timeout == 0 ? APR_TIMEUP : APR_SUCCESS;
     apr_uint32_t word;
 
-    if (future->spin && timeout != 0) {
-        spin_until_complete(future);
+    if (future->spin && timeout != 0 && spin_is_worthwhile(&luck)) {
+        spin_record(&luck, spin_until_complete(future));
     }
     while (!is_complete(word = observe(future))) {
         if (status != APR_SUCCESS) {

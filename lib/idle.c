@@ -90,8 +90,8 @@ static bool spin_for_job(worker_t *worker)
     apr_time_t until;
 
     if (!worker->brisk
-        || LOAD(&tp->resting, relaxed) % PARKED
-               > LOAD(&tp->spinners, relaxed)) {
+        || LOAD(&tp->resting, relaxed) % PARKED > LOAD(&tp->spinners, relaxed)
+        || !spin_is_worthwhile(&worker->luck)) {
         return false;
     }
     until =
@@ -100,11 +100,11 @@ static bool spin_for_job(worker_t *worker)
         for (unsigned paused = 0; paused < STREAM_PAUSES; paused += pauses) {
             spin_pause(pauses);
             if (poll_queue(worker)) {
-                return true;
+                return spin_record(&worker->luck, true);
             }
         }
     } while (tpool_now() < until);
-    return false;
+    return spin_record(&worker->luck, false);
 }
 
 /* Locked. When a worker that has been idle since `since` may end. */

@@ -34,6 +34,8 @@ static char *page_at(pages_t *pages, apr_size_t index)
         if (memory == MAP_FAILED) {
             return NULL;
         }
+        /* A huge page would make a short queue cost megabytes. */
+        madvise(memory, extent_bytes(pages, extent), MADV_NOHUGEPAGE);
         pages->extents[extent] = memory;
     }
     return pages->extents[extent] + index * pages->size;

@@ -51,6 +51,7 @@ struct worker_t {
     bool woke_waiter; /* its last future had a sleeping waiter */
     bool brisk;       /* its last wait for work was short */
     unsigned streak;  /* jobs since it last searched */
+    spin_luck_t luck;
     runner_t runner;
     tally_t tally;
 

@@ -5,6 +5,7 @@
 
 #include <apr_time.h>
 #include <sched.h>
+#include <stdbool.h>
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -31,6 +32,36 @@ static inline void spin_back_off(unsigned *losses)
     if (*losses < 4) {
         ++*losses;
     }
+}
+
+/* One thread's luck at spinning. A spin is worse than useless when the other
+ * thread needs this processor, as on a busy machine, so each one that fails
+ * doubles the number of chances then passed up. All zeroes is a fresh record.
+ */
+typedef struct {
+    unsigned failures;
+    unsigned passes;
+} spin_luck_t;
+
+static inline bool spin_is_worthwhile(spin_luck_t *luck)
+{
+    if (luck->passes == 0) {
+        return true;
+    }
+    luck->passes--;
+    return false;
+}
+
+static inline bool spin_record(spin_luck_t *luck, bool succeeded)
+{
+    if (succeeded) {
+        luck->failures = 0;
+    }
+    else {
+        luck->passes = (1U << luck->failures) - 1;
+        luck->failures += luck->failures < 7;
+    }
+    return succeeded;
 }
 
 /* Wait for a thread that is a few instructions from done, but may have been

@@ -26,7 +26,10 @@ extern "C" {
 typedef enum {
     /** Oldest first. */
     TPOOL_ORDER_FIFO,
-    /** Highest priority first, and oldest first within a priority. */
+    /**
+     * Highest priority first, and oldest first within a priority. This queue
+     * takes a lock, and TPOOL_REJECT_DISCARD_OLDEST scans it.
+     */
     TPOOL_ORDER_PRIORITY
 } tpool_order_e;
 

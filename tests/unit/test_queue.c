@@ -2,6 +2,7 @@
 #include "helpers.h"
 #include "pool.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 static tpool_conf_t ordered(tpool_order_e order, apr_size_t queue_size)
@@ -158,7 +159,21 @@ static void a_long_queue_is_compact_and_gives_memory_back(void)
     EXPECT(finish(tp, NULL).completed, 2 * (count + 2));
 }
 
-SUITE(queue, TEST(removal_keeps_the_order_across_blocks),
+static void queueing_allocates_nothing(void)
+{
+    gate_t gate = { 0 };
+    tpool_t *tp = start_held(sized(1, 1, 50000), &gate);
+    size_t allocated = mallinfo2().uordblks;
+
+    while (tpool_execute(tp, task_echo, NULL) == APR_SUCCESS) {
+    }
+    EXPECT(mallinfo2().uordblks, allocated);
+    CU_ASSERT_PTR_NULL(tp->queue.pages.extents[1]);
+    EXPECT(finish(tp, &gate).completed, 50001);
+}
+
+SUITE(queue, TEST(queueing_allocates_nothing),
+      TEST(removal_keeps_the_order_across_blocks),
       TEST(cancelled_tasks_are_not_listed_and_can_be_purged),
       TEST(priority_is_fifo_within_a_level_and_evicts_the_oldest),
       TEST(many_priorities_start_in_order),
