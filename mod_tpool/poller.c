@@ -275,11 +275,13 @@ void poller_stopping(int graceful)
     apr_thread_mutex_unlock(poller.lock);
 }
 
-/* Handlers use what other modules keep in pchild, so it must outlast them. */
+/* Handlers use what other modules keep in pchild, so it must outlast them. Even
+ * a graceful stop may leave some: the MPM stops counting connections before its
+ * workers have taken the last ones that it accepted. */
 static apr_status_t poller_stop(void *unused)
 {
     (void)unused;
-    poller_stopping(0);
+    poller_stopping(1);
     apr_thread_mutex_lock(poller.lock);
     while (poller.watches) {
         apr_thread_cond_wait(poller.emptied, poller.lock);
