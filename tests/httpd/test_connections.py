@@ -98,7 +98,7 @@ def test_connection_close_load_crashes_no_child(serve):
 @pytest.mark.parametrize("children", [1, 3])
 def test_mixed_clients_leave_no_place_or_descriptor_behind(serve, children):
     site = serve(pool(threads=3, queue=6), SENDFILE, tls=True,
-                 children=children)
+                 children=children, threads=16)
     site.write("p/large", pattern(1 << 20))
 
     def sockets():
