@@ -202,8 +202,8 @@ typedef enum {
 } claim_e;
 
 /* Put a job at the position `tail`, unless another producer does first. */
-static inline claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
-                                  const job_t *job, unsigned *losses)
+static ALWAYS_INLINE claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
+                                         const job_t *job, unsigned *losses)
 {
     /* Acquire: pairs with the release in queue_extend(). */
     slot_t *slot = queue_slot(queue, LOAD(&queue->tail_block, acquire), tail);
@@ -223,7 +223,7 @@ static inline claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
 
 /* Push without the pool's lock, if the queue is not diverted and has room
  * whatever its workers are doing. */
-static inline bool queue_try_push(queue_t *queue, const job_t *job)
+static ALWAYS_INLINE bool queue_try_push(queue_t *queue, const job_t *job)
 {
     unsigned losses = 0;
     claim_e claim;
@@ -251,7 +251,7 @@ static inline bool queue_try_push(queue_t *queue, const job_t *job)
 
 /* Take the next job. An `idle` caller stops being idle if it gets one. False
  * also if the next slot is claimed but not yet filled. */
-static inline bool queue_pop(queue_t *queue, job_t *job, bool idle)
+static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle)
 {
     unsigned losses = 0;
 

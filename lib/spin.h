@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdbool.h>
 
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 

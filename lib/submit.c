@@ -244,8 +244,8 @@ submit_locked(tpool_t *tp, job_t job, int priority)
     return status;
 }
 
-static inline __attribute__((always_inline)) apr_status_t
-submit(tpool_t *tp, tpool_task_fn fn, void *arg, int priority)
+static ALWAYS_INLINE apr_status_t submit(tpool_t *tp, tpool_task_fn fn,
+                                         void *arg, int priority)
 {
     apr_time_t now = UNLIKELY(tp->queue.timed) ? tpool_now() : 0;
 

@@ -33,8 +33,8 @@ static apr_status_t call_watched(worker_t *worker, tpool_task_t task,
     return status;
 }
 
-static inline apr_status_t call(worker_t *worker, tpool_task_t task,
-                                void **result)
+static ALWAYS_INLINE apr_status_t call(worker_t *worker, tpool_task_t task,
+                                       void **result)
 {
     apr_status_t status;
 
@@ -103,7 +103,7 @@ static void run_future(worker_t *worker)
     finish_future(worker, future, status, result);
 }
 
-static inline bool next_job(worker_t *worker, tpool_t *tp)
+static ALWAYS_INLINE bool next_job(worker_t *worker, tpool_t *tp)
 {
     if (UNLIKELY(LOAD(&tp->shedding, relaxed)
                  || !queue_pop(&tp->queue, &worker->job, worker->idle))
