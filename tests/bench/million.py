@@ -116,13 +116,14 @@ def _places_usable(httpd: Httpd, backend: Backend, gate: str) -> int:
 
 
 def run(options: Options) -> bool:
-    requests = 100_000 if options.short else 1_000_000
+    requests = 200_000 if options.short else 1_000_000
     chance = random.Random(1)
     with Backend(record=False) as backend, _server(backend) as httpd:
         print("Warming up...")
         started = _footprint(httpd)
         _places_usable(httpd, backend, "first")
-        warm_up = _load(httpd, 200_000, chance)
+        # malloc's arenas take about a million requests to reach their size.
+        warm_up = _load(httpd, requests, chance)
         warm = _footprint(httpd)
         completed = -httpd.pool("mixed")["completed"]
 
