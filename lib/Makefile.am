@@ -10,18 +10,21 @@ include_HEADERS = \
 	tpool_executor.h \
 	tpool_future.h \
 	tpool_interrupt.h \
+	tpool_invoke.h \
 	tpool_stats.h
 
 libtpool_la_SOURCES = \
 	atomic.h \
 	backlog.c \
 	budget.c budget.h \
+	completions.c \
 	conf.c \
 	courier.c \
 	error.c \
 	future.c future.h \
 	heap.c heap.h \
 	idle.c \
+	invoke.c \
 	job.h \
 	ledger.c ledger.h \
 	pages.c pages.h \

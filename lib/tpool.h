@@ -12,6 +12,7 @@
 #include "tpool_executor.h"
 #include "tpool_future.h"
 #include "tpool_interrupt.h"
+#include "tpool_invoke.h"
 #include "tpool_stats.h"
 
 #endif

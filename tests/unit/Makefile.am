@@ -17,6 +17,7 @@ unit_SOURCES = \
 	test_conf.c \
 	test_future.c \
 	test_interrupt.c \
+	test_invoke.c \
 	test_ledger.c \
 	test_policy.c \
 	test_property.c \

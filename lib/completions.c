@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "future.h"
+#include "tpool_invoke.h"
+
+#include <apr_thread_mutex.h>
+#include <limits.h>
+#include <stdlib.h>
+
+typedef struct arrival_t arrival_t;
+struct arrival_t {
+    listener_t listener;
+    tpool_completions_t *queue;
+    tpool_future_t *future;
+    arrival_t *next;
+};
+
+struct tpool_completions_t {
+    apr_pool_t *memory; /* its own, since pending futures may outlive `p` */
+    apr_thread_mutex_t *lock;
+    atomic_u32 changes; /* takers sleep on it; written under `lock` */
+
+    /* Under `lock`. */
+    arrival_t *first;
+    arrival_t **last;
+    apr_size_t pending;
+    apr_uint32_t sleepers;
+    bool closed;
+    bool orphaned; /* its pool is gone */
+};
+
+/* Locked, and unlocks. The queue may be freed. */
+static void announce(tpool_completions_t *queue)
+{
+    bool sleepers = queue->sleepers > 0;
+    bool unwanted = queue->orphaned && queue->pending == 0;
+    arrival_t *arrival = unwanted ? queue->first : NULL;
+
+    FETCH_ADD(&queue->changes, 1, relaxed);
+    apr_thread_mutex_unlock(queue->lock);
+    if (sleepers) {
+        /* All, since one that is woken may be leaving with a timeout. */
+        wait_wake(&queue->changes, INT_MAX, WAIT_PRIVATE);
+    }
+    while (arrival) {
+        arrival_t *next = arrival->next;
+
+        tpool_future_release(arrival->future);
+        free(arrival);
+        arrival = next;
+    }
+    if (unwanted) {
+        apr_pool_destroy(queue->memory);
+    }
+}
+
+static apr_status_t orphan(void *data)
+{
+    tpool_completions_t *queue = data;
+
+    apr_thread_mutex_lock(queue->lock);
+    queue->orphaned = true;
+    announce(queue);
+    return APR_SUCCESS;
+}
+
+apr_status_t tpool_completions_create(tpool_completions_t **completions,
+                                      apr_pool_t *p)
+{
+    tpool_completions_t *queue;
+    apr_thread_mutex_t *lock;
+    apr_pool_t *memory;
+
+    *completions = NULL;
+    if (apr_pool_create_unmanaged_ex(&memory, NULL, NULL) != APR_SUCCESS) {
+        return APR_ENOMEM;
+    }
+    queue = apr_palloc(memory, sizeof(*queue));
+    if (!queue
+        || apr_thread_mutex_create(&lock, APR_THREAD_MUTEX_DEFAULT, memory)
+               != APR_SUCCESS) {
+        apr_pool_destroy(memory);
+        return APR_ENOMEM;
+    }
+    *queue = (tpool_completions_t){ .memory = memory,
+                                    .lock = lock,
+                                    .last = &queue->first };
+    apr_pool_cleanup_register(p, queue, orphan, apr_pool_cleanup_null);
+    *completions = queue;
+    return APR_SUCCESS;
+}
+
+static void arrive(listener_t *listener, tpool_future_t *future)
+{
+    arrival_t *arrival = (arrival_t *)listener;
+    tpool_completions_t *queue = arrival->queue;
+
+    arrival->future = tpool_future_retain(future);
+    apr_thread_mutex_lock(queue->lock);
+    queue->pending--;
+    *queue->last = arrival;
+    queue->last = &arrival->next;
+    announce(queue);
+}
+
+apr_status_t tpool_completions_add(tpool_completions_t *completions,
+                                   tpool_future_t *future)
+{
+    arrival_t *arrival = malloc(sizeof(*arrival));
+    bool closed;
+
+    if (!arrival) {
+        return APR_ENOMEM;
+    }
+    apr_thread_mutex_lock(completions->lock);
+    closed = completions->closed;
+    completions->pending += !closed;
+    apr_thread_mutex_unlock(completions->lock);
+    if (closed) {
+        free(arrival);
+        return APR_EOF;
+    }
+    *arrival = (arrival_t){ { .notify = arrive }, .queue = completions };
+    if (!future_listen(future, &arrival->listener)) {
+        arrive(&arrival->listener, future);
+    }
+    return APR_SUCCESS;
+}
+
+void tpool_completions_close(tpool_completions_t *completions)
+{
+    apr_thread_mutex_lock(completions->lock);
+    completions->closed = true;
+    announce(completions);
+}
+
+apr_status_t tpool_completions_take(tpool_future_t **future,
+                                    tpool_completions_t *completions,
+                                    apr_interval_time_t timeout)
+{
+    apr_time_t deadline = wait_deadline(timeout);
+    apr_status_t status = timeout == 0 ? APR_TIMEUP : APR_SUCCESS;
+    arrival_t *arrival;
+
+    apr_thread_mutex_lock(completions->lock);
+    while (!(arrival = completions->first)) {
+        apr_uint32_t changes = LOAD(&completions->changes, relaxed);
+
+        if (completions->closed && completions->pending == 0) {
+            status = APR_EOF;
+        }
+        if (status != APR_SUCCESS) {
+            break;
+        }
+        completions->sleepers++;
+        apr_thread_mutex_unlock(completions->lock);
+        status = runner_wait_while(&completions->changes, changes, deadline);
+        apr_thread_mutex_lock(completions->lock);
+        completions->sleepers--;
+    }
+    if (arrival) {
+        completions->first = arrival->next;
+        if (!arrival->next) {
+            completions->last = &completions->first;
+        }
+        status = APR_SUCCESS;
+    }
+    apr_thread_mutex_unlock(completions->lock);
+    *future = arrival ? arrival->future : NULL;
+    free(arrival);
+    return status;
+}

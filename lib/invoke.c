@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "pool.h"
+#include "tpool_invoke.h"
+
+#include <stdlib.h>
+
+static apr_interval_time_t time_left(apr_time_t deadline)
+{
+    apr_time_t now;
+
+    if (deadline == WAIT_NEVER) {
+        return TPOOL_FOREVER;
+    }
+    now = tpool_now();
+    return deadline > now ? deadline - now : 0;
+}
+
+static void release_all(tpool_future_t **futures, apr_size_t count)
+{
+    for (apr_size_t i = 0; i < count; i++) {
+        tpool_future_release(futures[i]);
+        futures[i] = NULL;
+    }
+}
+
+static apr_status_t create_all(tpool_future_t **futures,
+                               const tpool_task_t *tasks, apr_size_t count)
+{
+    apr_status_t status = APR_SUCCESS;
+
+    for (apr_size_t i = 0; i < count; i++) {
+        futures[i] = NULL;
+        if (status == APR_SUCCESS) {
+            status =
+                tpool_future_create(&futures[i], tasks[i].fn, tasks[i].arg);
+        }
+    }
+    if (status != APR_SUCCESS) {
+        release_all(futures, count);
+    }
+    return status;
+}
+
+/* Last first, so that an interrupted task's thread finds none left to start. */
+static void cancel_all(tpool_future_t **futures, apr_size_t count)
+{
+    while (count > 0) {
+        tpool_future_cancel(futures[--count], 1);
+    }
+}
+
+/* A task may itself return APR_TIMEUP, so the state tells whose that is. */
+static apr_status_t await_one(tpool_future_t *future, apr_time_t deadline)
+{
+    apr_status_t status = tpool_future_get(future, NULL, time_left(deadline));
+
+    return tpool_future_state(future) == TPOOL_FUTURE_PENDING ? status
+                                                              : APR_SUCCESS;
+}
+
+apr_status_t tpool_invoke_all(tpool_future_t **futures, tpool_t *tp,
+                              const tpool_task_t *tasks, apr_size_t count,
+                              apr_interval_time_t timeout)
+{
+    apr_time_t deadline = wait_deadline(timeout);
+    apr_status_t status = create_all(futures, tasks, count);
+
+    if (status != APR_SUCCESS) {
+        return status;
+    }
+    for (apr_size_t i = 0; i < count && time_left(deadline) != 0; i++) {
+        pool_submit_future(tp, futures[i], 0);
+    }
+    /* The last is likely to end last, so this thread sleeps about once. */
+    for (apr_size_t i = count; i > 0 && status == APR_SUCCESS; i--) {
+        status = await_one(futures[i - 1], deadline);
+    }
+    if (status != APR_SUCCESS) {
+        cancel_all(futures, count);
+    }
+    return status;
+}
+
+/* Submit the futures one by one, until one that has ended has succeeded. */
+static apr_status_t race(void **result, tpool_t *tp, tpool_future_t **futures,
+                         apr_size_t count, tpool_completions_t *ended,
+                         apr_time_t deadline)
+{
+    apr_size_t submitted = 0;
+    apr_size_t failed = 0;
+
+    for (;;) {
+        apr_interval_time_t left = time_left(deadline);
+        bool more = submitted < count && left != 0;
+        tpool_future_t *future;
+        apr_status_t status =
+            tpool_completions_take(&future, ended, more ? 0 : left);
+
+        if (future) {
+            status = tpool_future_get(future, result, 0);
+            tpool_future_release(future);
+            if (status == APR_SUCCESS || ++failed == count) {
+                return status;
+            }
+            continue;
+        }
+        if (more) {
+            status = tpool_completions_add(ended, futures[submitted]);
+        }
+        if (status != APR_SUCCESS) {
+            return status;
+        }
+        pool_submit_future(tp, futures[submitted++], 0);
+    }
+}
+
+apr_status_t tpool_invoke_any(void **result, tpool_t *tp,
+                              const tpool_task_t *tasks, apr_size_t count,
+                              apr_interval_time_t timeout)
+{
+    apr_time_t deadline = wait_deadline(timeout);
+    apr_status_t status = count ? APR_ENOMEM : APR_EINVAL;
+    tpool_future_t **futures = count ? calloc(count, sizeof(void *)) : NULL;
+    tpool_completions_t *ended;
+    apr_pool_t *scratch;
+    void *found = NULL;
+
+    if (futures
+        && apr_pool_create_unmanaged_ex(&scratch, NULL, NULL) == APR_SUCCESS) {
+        status = tpool_completions_create(&ended, scratch);
+        if (status == APR_SUCCESS) {
+            status = create_all(futures, tasks, count);
+        }
+        if (status == APR_SUCCESS) {
+            status = race(&found, tp, futures, count, ended, deadline);
+            cancel_all(futures, count);
+            release_all(futures, count);
+        }
+        apr_pool_destroy(scratch);
+    }
+    free(futures);
+    if (result) {
+        *result = status == APR_SUCCESS ? found : NULL;
+    }
+    return status;
+}
