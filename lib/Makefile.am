@@ -6,6 +6,7 @@ include_HEADERS = \
 	tpool.h \
 	tpool_base.h \
 	tpool_budget.h \
+	tpool_compose.h \
 	tpool_conf.h \
 	tpool_executor.h \
 	tpool_future.h \

@@ -8,6 +8,7 @@
 
 #include "tpool_base.h"
 #include "tpool_budget.h"
+#include "tpool_compose.h"
 #include "tpool_conf.h"
 #include "tpool_executor.h"
 #include "tpool_future.h"
