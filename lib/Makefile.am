@@ -12,6 +12,7 @@ include_HEADERS = \
 	tpool_future.h \
 	tpool_interrupt.h \
 	tpool_invoke.h \
+	tpool_schedule.h \
 	tpool_stats.h
 
 libtpool_la_SOURCES = \
