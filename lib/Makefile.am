@@ -20,6 +20,7 @@ libtpool_la_SOURCES = \
 	backlog.c \
 	budget.c budget.h \
 	completions.c \
+	compose.c compose_gather.c compose_link.h compose_promise.c \
 	conf.c \
 	courier.c \
 	error.c \

@@ -90,8 +90,9 @@ void tpool_future_release(tpool_future_t *future)
     if (!future || !unreference(future)) {
         return;
     }
-    /* Nobody is left to complete it, and its listeners are owed a call. */
-    if (future->listeners) {
+    /* Nobody is left to complete it, and its listeners are owed a call. One
+     * that holds no reference may be leaving, so the ring needs its lock. */
+    if (!is_complete(observe(future))) {
         STORE(&future->references, 1, relaxed);
         tpool_future_cancel(future, 0);
         if (!unreference(future)) {
@@ -272,7 +273,7 @@ bool future_reclaim(tpool_future_t *future, runner_t *runner)
 static bool preempt(tpool_future_t *future, tpool_future_state_e state,
                     apr_status_t status, void *result)
 {
-    tpool_task_t task = future->task;
+    tpool_task_t task = { 0 };
     tpool_drop_fn on_drop = NULL;
     void *baton = NULL;
     apr_uint32_t phase;
@@ -292,6 +293,7 @@ static bool preempt(tpool_future_t *future, tpool_future_state_e state,
     }
     if (phase == FUTURE_QUEUED) {
         /* The pool may be gone once the future is complete. */
+        task = future->task;
         on_drop = future->pool->hooks.on_drop;
         baton = future->pool->hooks.baton;
         backlog_add_hole(future->pool);
@@ -349,8 +351,12 @@ apr_status_t tpool_future_run(tpool_future_t *future)
                       .outer = runner_current(),
                       .status = TPOOL_EEXITED };
 
-    if (!future->task.fn
-        || !future_move(future, FUTURE_LOOSE, FUTURE_SETTLING)) {
+    if (!future_move(future, FUTURE_LOOSE, FUTURE_SETTLING)) {
+        return APR_EBUSY;
+    }
+    /* Read under the claim, because a step gets its task late. */
+    if (!future->task.fn) {
+        future_hand_on(future, FUTURE_LOOSE);
         return APR_EBUSY;
     }
     /* A shared runner lets an interrupt of the outer task reach this one. */

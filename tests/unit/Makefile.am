@@ -14,6 +14,7 @@ unit_SOURCES = \
 	test_admission.c \
 	test_budget.c \
 	test_clock.c \
+	test_compose.c \
 	test_conf.c \
 	test_future.c \
 	test_interrupt.c \

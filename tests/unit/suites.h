@@ -3,6 +3,7 @@
 EACH_SUITE(admission)
 EACH_SUITE(budget)
 EACH_SUITE(clock)
+EACH_SUITE(compose)
 EACH_SUITE(conf)
 EACH_SUITE(future)
 EACH_SUITE(interrupt)
