@@ -35,11 +35,14 @@ libtpool_la_SOURCES = \
 	queue.c queue.h \
 	roll.c roll.h \
 	runner.c runner.h \
+	schedule.c \
+	scheduler.c scheduler.h \
 	share.c share.h \
 	spin.h \
 	stats.c \
 	submit.c \
 	wait.c wait.h \
+	wheel.c wheel.h \
 	worker.c
 libtpool_la_LDFLAGS = -version-info 0:0:0 -no-undefined
 libtpool_la_LIBADD = $(APR_LIBS)

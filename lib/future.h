@@ -43,6 +43,7 @@ struct tpool_future_t {
     apr_status_t status;  /* the outcome: written in SETTLING, */
     unsigned char reason; /* and read once complete */
     bool spin;            /* whether a waiter may spin first */
+    bool scheduled;       /* whether an alarm follows it in memory */
     void *result;
     tpool_task_t task;
     union {

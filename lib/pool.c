@@ -107,6 +107,12 @@ static apr_size_t shut_down(tpool_t *tp, pool_state_e target,
             interrupt_workers(tp);
             dropped = backlog_drain(tp, TPOOL_REASON_STOPPED, take, baton);
         }
+        if (state == POOL_RUNNING && tp->closing) {
+            pool_unlock(tp);
+            future_complete(tp->closing, APR_SUCCESS, NULL);
+            tpool_future_release(tp->closing);
+            pool_lock(tp);
+        }
         if (state == POOL_RUNNING && tp->hooks.on_shutdown) {
             pool_unlock(tp);
             tp->hooks.on_shutdown(tp->hooks.baton);

@@ -103,6 +103,7 @@ struct tpool_t {
     struct worker_ring_t workers;
     struct worker_ring_t parked; /* most recent first */
     worker_t *unjoined;          /* the last worker to end */
+    tpool_future_t *closing;     /* for schedulers: completed at shutdown */
     tally_t former;              /* of the workers that have ended */
 };
 

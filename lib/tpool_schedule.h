@@ -94,7 +94,7 @@ TPOOL_API apr_interval_time_t tpool_future_delay(tpool_future_t *future);
  * Fail any future with APR_ETIMEDOUT unless it completes within `timeout`. The
  * timer goes when the future completes. A task that has not started by then
  * never does; one that has is not interrupted. The future's callbacks run on
- * the scheduler's thread, so a full pool does not hold a timeout back.
+ * the scheduler's thread; the pool takes no part.
  * @param timeout Microseconds. TPOOL_FOREVER sets no timer.
  * @return APR_SUCCESS, APR_ENOMEM, or TPOOL_EREJECTED after shutdown.
  */

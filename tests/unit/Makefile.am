@@ -23,6 +23,7 @@ unit_SOURCES = \
 	test_policy.c \
 	test_property.c \
 	test_queue.c \
+	test_schedule.c \
 	test_shutdown.c \
 	test_stats.c \
 	test_worker.c

@@ -66,4 +66,25 @@ static void waits_ignore_steps_of_the_wall_clock(void)
     tpool_future_release(never);
 }
 
-SUITE(clock, TEST(waits_ignore_steps_of_the_wall_clock));
+static void timers_ignore_steps_of_the_wall_clock(void)
+{
+    tpool_scheduler_t *scheduler;
+
+    EXPECT_OK(tpool_scheduler_create(&scheduler, start(sized(1, 1, 2)), NULL,
+                                     test_pool));
+    for (int hours = -1; hours <= 1; hours += 2) {
+        apr_time_t began = tpool_now();
+        tpool_future_t *timer;
+
+        step_seconds = hours * 3600;
+        EXPECT_OK(tpool_schedule(NULL, scheduler, step_back, NULL, 0));
+        EXPECT_OK(tpool_schedule(&timer, scheduler, task_echo, NULL, WAIT));
+        EXPECT_OK(outcome(timer));
+        CU_ASSERT(tpool_now() - began >= WAIT);
+        tpool_future_release(timer);
+        step_seconds = 0;
+    }
+}
+
+SUITE(clock, TEST(waits_ignore_steps_of_the_wall_clock),
+      TEST(timers_ignore_steps_of_the_wall_clock));

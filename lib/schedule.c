@@ -1,0 +1,277 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The kinds of alarm: a delayed task, a series and a timeout. */
+#include "scheduler.h"
+
+#include <stdlib.h>
+
+/* The future is first, so that its last release frees the whole. */
+typedef struct {
+    tpool_future_t future;
+    alarm_t alarm;
+} delayed_t;
+
+/* A series' future has no task, and each run is a future of its own. While a
+ * run exists the series is RUNNING, with a runner that stands in for the
+ * worker's, so that its state tells whether a canceller wants an interrupt. */
+typedef struct {
+    delayed_t delayed;
+    tpool_task_t task;
+    apr_interval_time_t period;
+    bool fixed_rate;
+    tpool_future_t *run; /* under the scheduler's lock */
+    listener_t run_listener;
+    runner_t stand_in;
+} series_t;
+
+static series_t *series_of(alarm_t *alarm)
+{
+    return CONTAINER(alarm, series_t, delayed.alarm);
+}
+
+static void alarm_ended(listener_t *listener, tpool_future_t *future)
+{
+    alarm_t *alarm = CONTAINER(listener, alarm_t, listener);
+    tpool_scheduler_t *scheduler = alarm->scheduler;
+    tpool_future_t *run = NULL;
+
+    scheduler_lock(scheduler);
+    link_remove(&alarm->entry.link);
+    scheduler->alarms--;
+    if (alarm->kind == ALARM_SERIES && series_of(alarm)->run) {
+        run = tpool_future_retain(series_of(alarm)->run);
+    }
+    scheduler_unlock_and_tidy(scheduler);
+    if (run) {
+        tpool_future_cancel(run, tpool_future_state(future)
+                                     == TPOOL_FUTURE_INTERRUPTED);
+        tpool_future_release(run);
+    }
+    if (alarm->kind == ALARM_TIMEOUT) {
+        free(alarm);
+    }
+    tpool_future_release(future);
+}
+
+/* TPOOL_ECANCELLED if the future is complete. */
+static apr_status_t alarm_set(alarm_t *alarm, alarm_kind_e kind,
+                              tpool_future_t *future,
+                              tpool_scheduler_t *scheduler,
+                              apr_interval_time_t delay)
+{
+    apr_time_t due = wait_deadline(delay < 0 ? 0 : delay);
+    apr_status_t status = APR_SUCCESS;
+
+    *alarm = (alarm_t){ .listener.notify = alarm_ended,
+                        .future = future,
+                        .scheduler = scheduler,
+                        .kind = kind };
+    link_init(&alarm->entry.link);
+    scheduler_lock(scheduler);
+    if (scheduler->shut_down) {
+        status = TPOOL_EREJECTED;
+    }
+    else if (!future_listen(future, &alarm->listener)) {
+        status = TPOOL_ECANCELLED;
+    }
+    else {
+        tpool_future_retain(future);
+        scheduler->alarms++;
+        scheduler_arm(scheduler, alarm, due);
+    }
+    scheduler_unlock(scheduler);
+    return status;
+}
+
+static apr_time_t next_due(series_t *series)
+{
+    apr_time_t from = series->fixed_rate
+                          ? LOAD(&series->delayed.alarm.entry.due, relaxed)
+                          : tpool_now();
+
+    return series->period < WAIT_NEVER - from ? from + series->period
+                                              : WAIT_NEVER;
+}
+
+static void run_ended(listener_t *listener, tpool_future_t *run)
+{
+    series_t *series = CONTAINER(listener, series_t, run_listener);
+    alarm_t *alarm = &series->delayed.alarm;
+    tpool_scheduler_t *scheduler = alarm->scheduler;
+    tpool_future_t *future = alarm->future;
+    bool again = false;
+
+    if (run->status == APR_SUCCESS) {
+        future_move(future, FUTURE_RUNNING, FUTURE_LOOSE);
+    }
+    else if (future_move(future, FUTURE_RUNNING, FUTURE_SETTLING)) {
+        future->reason = run->reason;
+        future_publish(future, tpool_future_state(run), run->status,
+                       run->result);
+    }
+    scheduler_lock(scheduler);
+    series->run = NULL;
+    scheduler->runs--;
+    if (tpool_future_state(future) == TPOOL_FUTURE_PENDING
+        && !(scheduler->cancelled & ALARM_SERIES)) {
+        scheduler_arm(scheduler, alarm, next_due(series));
+        again = true;
+    }
+    scheduler_unlock_and_tidy(scheduler);
+    if (!again) {
+        tpool_future_cancel(future, 0);
+    }
+    tpool_future_release(run);
+    tpool_future_release(future);
+}
+
+/* Locked, and unlocks. */
+static void start_run(series_t *series, tpool_scheduler_t *scheduler)
+{
+    tpool_future_t *future = &series->delayed.future;
+    tpool_future_t *run = future_create(series->task.fn, series->task.arg);
+
+    if (!run) {
+        scheduler_unlock(scheduler);
+        future_complete(future, APR_ENOMEM, NULL);
+        return;
+    }
+    /* These references are run_ended()'s. */
+    series->run = tpool_future_retain(run);
+    tpool_future_retain(future);
+    scheduler->runs++;
+    future_listen(run, &series->run_listener);
+    scheduler_unlock(scheduler);
+    if (future_move(future, FUTURE_LOOSE, FUTURE_RUNNING)) {
+        pool_submit_future(scheduler->target, run, 0);
+    }
+    else {
+        tpool_future_cancel(run, 0);
+    }
+    tpool_future_release(run);
+}
+
+void alarm_ring(alarm_t *alarm)
+{
+    tpool_scheduler_t *scheduler = alarm->scheduler;
+    tpool_future_t *future = tpool_future_retain(alarm->future);
+
+    if (alarm->kind == ALARM_SERIES) {
+        start_run(series_of(alarm), scheduler);
+    }
+    else if (alarm->kind == ALARM_ONCE) {
+        scheduler_unlock(scheduler);
+        pool_submit_future(scheduler->target, future, 0);
+    }
+    else {
+        scheduler_unlock(scheduler);
+        future_complete(future, APR_ETIMEDOUT, NULL);
+    }
+    tpool_future_release(future);
+}
+
+/* A `period` is that of a series, and NULL for a task that runs once. */
+static apr_status_t schedule(tpool_future_t **future,
+                             tpool_scheduler_t *scheduler, tpool_task_t task,
+                             apr_interval_time_t delay,
+                             const apr_interval_time_t *period, bool fixed_rate)
+{
+    delayed_t *delayed;
+    apr_status_t status;
+
+    if (future) {
+        *future = NULL;
+    }
+    if (!task.fn || (period && *period <= 0)) {
+        return APR_EINVAL;
+    }
+    delayed = malloc(period ? sizeof(series_t) : sizeof(delayed_t));
+    if (!delayed) {
+        return APR_ENOMEM;
+    }
+    delayed->future = (tpool_future_t){ .word = FUTURE_LOOSE,
+                                        .references = 1,
+                                        .scheduled = true };
+    if (period) {
+        series_t *series = (series_t *)delayed;
+
+        *series = (series_t){ .delayed.future = delayed->future,
+                              .task = task,
+                              .period = *period,
+                              .fixed_rate = fixed_rate,
+                              .run_listener.notify = run_ended };
+        delayed->future.runner = &series->stand_in;
+    }
+    else {
+        delayed->future.task = task;
+    }
+    status = alarm_set(&delayed->alarm, period ? ALARM_SERIES : ALARM_ONCE,
+                       &delayed->future, scheduler, delay);
+    if (future && status == APR_SUCCESS) {
+        *future = &delayed->future;
+    }
+    else {
+        tpool_future_release(&delayed->future);
+    }
+    return status;
+}
+
+apr_status_t tpool_schedule(tpool_future_t **future,
+                            tpool_scheduler_t *scheduler, tpool_task_fn fn,
+                            void *arg, apr_interval_time_t delay)
+{
+    return schedule(future, scheduler, (tpool_task_t){ fn, arg }, delay, NULL,
+                    false);
+}
+
+apr_status_t tpool_schedule_at_fixed_rate(tpool_future_t **future,
+                                          tpool_scheduler_t *scheduler,
+                                          tpool_task_fn fn, void *arg,
+                                          apr_interval_time_t delay,
+                                          apr_interval_time_t period)
+{
+    return schedule(future, scheduler, (tpool_task_t){ fn, arg }, delay,
+                    &period, true);
+}
+
+apr_status_t tpool_schedule_with_fixed_delay(tpool_future_t **future,
+                                             tpool_scheduler_t *scheduler,
+                                             tpool_task_fn fn, void *arg,
+                                             apr_interval_time_t delay,
+                                             apr_interval_time_t period)
+{
+    return schedule(future, scheduler, (tpool_task_t){ fn, arg }, delay,
+                    &period, false);
+}
+
+apr_interval_time_t tpool_future_delay(tpool_future_t *future)
+{
+    apr_interval_time_t left;
+
+    if (!future->scheduled
+        || tpool_future_state(future) != TPOOL_FUTURE_PENDING) {
+        return 0;
+    }
+    left = LOAD(&((delayed_t *)future)->alarm.entry.due, relaxed) - tpool_now();
+    return left > 0 ? left : 0;
+}
+
+apr_status_t tpool_future_timeout(tpool_future_t *future,
+                                  tpool_scheduler_t *scheduler,
+                                  apr_interval_time_t timeout)
+{
+    apr_status_t status;
+    alarm_t *alarm;
+
+    if (timeout < 0) {
+        return APR_SUCCESS;
+    }
+    alarm = malloc(sizeof(*alarm));
+    if (!alarm) {
+        return APR_ENOMEM;
+    }
+    status = alarm_set(alarm, ALARM_TIMEOUT, future, scheduler, timeout);
+    if (status != APR_SUCCESS) {
+        free(alarm);
+    }
+    return status == TPOOL_ECANCELLED ? APR_SUCCESS : status;
+}

@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A scheduler's thread and its life: running, shut down, and terminated once no
+ * listener is left that could touch it. */
+#include "scheduler.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+/* Locked. */
+static void wake_ticker(tpool_scheduler_t *scheduler)
+{
+    scheduler->wakes = 0;
+    FETCH_ADD(&scheduler->signal, 1, relaxed);
+    wait_wake(&scheduler->signal, 1, WAIT_PRIVATE);
+}
+
+void scheduler_arm(tpool_scheduler_t *scheduler, alarm_t *alarm, apr_time_t due)
+{
+    STORE(&alarm->entry.due, due, relaxed);
+    wheel_add(&scheduler->wheel, &alarm->entry);
+    if (due < scheduler->wakes) {
+        wake_ticker(scheduler);
+    }
+}
+
+static void raise_flag(atomic_u32 *flag)
+{
+    /* Release: pairs with await_flag(). */
+    STORE(flag, 1, release);
+    wait_wake(flag, INT_MAX, WAIT_PRIVATE);
+}
+
+static apr_status_t await_flag(atomic_u32 *flag, apr_interval_time_t timeout)
+{
+    apr_time_t deadline = wait_deadline(timeout);
+    apr_status_t status = APR_SUCCESS;
+
+    /* Acquire: pairs with raise_flag(). */
+    while (!LOAD(flag, acquire)) {
+        if (status != APR_SUCCESS) {
+            return status;
+        }
+        status = runner_wait_while(flag, 0, deadline);
+    }
+    return APR_SUCCESS;
+}
+
+void scheduler_unlock_and_tidy(tpool_scheduler_t *scheduler)
+{
+    if (scheduler->shut_down && !scheduler->alarms && !scheduler->runs) {
+        raise_flag(&scheduler->terminated);
+        wake_ticker(scheduler);
+    }
+    scheduler_unlock(scheduler);
+}
+
+static void ring_until_terminated(tpool_scheduler_t *scheduler)
+{
+    scheduler_lock(scheduler);
+    while (!LOAD(&scheduler->terminated, relaxed)) {
+        apr_uint32_t signal = LOAD(&scheduler->signal, relaxed);
+        apr_time_t again = WAIT_NEVER;
+        wheel_entry_t *entry =
+            wheel_first(&scheduler->wheel, tpool_now(), &again);
+
+        if (entry) {
+            link_move(&scheduler->rung, &entry->link);
+            alarm_ring(CONTAINER(entry, alarm_t, entry));
+        }
+        else {
+            scheduler->wakes = again;
+            scheduler_unlock(scheduler);
+            wait_while(&scheduler->signal, signal, again, WAIT_PRIVATE);
+        }
+        scheduler_lock(scheduler);
+        scheduler->wakes = 0;
+    }
+    scheduler_unlock(scheduler);
+}
+
+static apr_status_t tick(void *data, void **result);
+
+/* Under the caller-runs policy a task can end the ticker's thread. */
+static void resume(void *data)
+{
+    tpool_scheduler_t *scheduler = data;
+
+    tpool_execute(scheduler->ticker, tick, scheduler);
+}
+
+static apr_status_t tick(void *data, void **result)
+{
+    tpool_scheduler_t *scheduler = data;
+
+    (void)result;
+    pthread_cleanup_push(resume, scheduler);
+    ring_until_terminated(scheduler);
+    pthread_cleanup_pop(0);
+    tpool_shutdown(scheduler->ticker);
+    return APR_SUCCESS;
+}
+
+/* Refuse new alarms, and cancel those of some kinds that are not yet due. With
+ * ALARM_ANY, cancel and interrupt the rest too. Returns how many. */
+static apr_size_t shut_down(tpool_scheduler_t *scheduler, unsigned kinds)
+{
+    bool stop = kinds == ALARM_ANY;
+    apr_size_t count = 0;
+    link_t doomed;
+
+    link_init(&doomed);
+    scheduler_lock(scheduler);
+    scheduler->shut_down = true;
+    scheduler->cancelled |= kinds;
+    wheel_drain(&scheduler->wheel, &doomed);
+    for (link_t *link = doomed.next; link != &doomed;) {
+        alarm_t *alarm = CONTAINER(link, alarm_t, entry.link);
+
+        link = link->next;
+        if (!(alarm->kind & kinds)) {
+            scheduler_arm(scheduler, alarm, LOAD(&alarm->entry.due, relaxed));
+        }
+    }
+    if (stop) {
+        link_move_all(&doomed, &scheduler->rung);
+    }
+    /* An alarm that ends meanwhile takes itself out of `doomed`. */
+    while (!link_is_alone(&doomed)) {
+        tpool_future_t *future = tpool_future_retain(
+            CONTAINER(doomed.next, alarm_t, entry.link)->future);
+
+        link_move(&scheduler->rung, doomed.next);
+        scheduler_unlock(scheduler);
+        count += tpool_future_cancel(future, stop) != 0;
+        tpool_future_release(future);
+        scheduler_lock(scheduler);
+    }
+    scheduler_unlock_and_tidy(scheduler);
+    return count;
+}
+
+void tpool_scheduler_shutdown(tpool_scheduler_t *scheduler)
+{
+    shut_down(scheduler, scheduler->orderly);
+}
+
+apr_size_t tpool_scheduler_shutdown_now(tpool_scheduler_t *scheduler)
+{
+    apr_size_t count = shut_down(scheduler, ALARM_ANY);
+
+    /* The ticker may be waiting for room in the target. */
+    tpool_shutdown_now(scheduler->ticker, NULL, NULL);
+    return count;
+}
+
+apr_status_t tpool_scheduler_await_termination(tpool_scheduler_t *scheduler,
+                                               apr_interval_time_t timeout)
+{
+    return await_flag(&scheduler->terminated, timeout);
+}
+
+apr_size_t tpool_scheduler_pending(tpool_scheduler_t *scheduler)
+{
+    apr_size_t alarms;
+
+    scheduler_lock(scheduler);
+    alarms = scheduler->alarms;
+    scheduler_unlock(scheduler);
+    return alarms;
+}
+
+static void target_closed(listener_t *listener, tpool_future_t *closing)
+{
+    tpool_scheduler_t *scheduler =
+        CONTAINER(listener, tpool_scheduler_t, closing_listener);
+
+    (void)closing;
+    shut_down(scheduler, ALARM_ONCE | ALARM_SERIES);
+    raise_flag(&scheduler->detached);
+}
+
+static apr_status_t watch_target(tpool_scheduler_t *scheduler)
+{
+    tpool_t *tp = scheduler->target;
+    apr_status_t status = TPOOL_EREJECTED;
+
+    pool_lock(tp);
+    if (pool_state(tp) == POOL_RUNNING) {
+        if (!tp->closing) {
+            tp->closing = future_create(NULL, NULL);
+        }
+        status = tp->closing ? APR_SUCCESS : APR_ENOMEM;
+    }
+    if (status == APR_SUCCESS) {
+        scheduler->closing = tpool_future_retain(tp->closing);
+        future_listen(tp->closing, &scheduler->closing_listener);
+    }
+    pool_unlock(tp);
+    return status;
+}
+
+static apr_status_t destroy(void *data)
+{
+    tpool_scheduler_t *scheduler = data;
+    runner_t *runner = runner_current();
+
+    /* A forked child has the scheduler's memory, but not its thread. */
+    if (scheduler->ticker->process != getpid()) {
+        return APR_SUCCESS;
+    }
+    tpool_scheduler_shutdown_now(scheduler);
+    /* An interrupt of the caller must not cut these waits short. */
+    runner_set_current(NULL);
+    if (!future_unlisten(scheduler->closing, &scheduler->closing_listener)) {
+        await_flag(&scheduler->detached, TPOOL_FOREVER);
+    }
+    await_flag(&scheduler->terminated, TPOOL_FOREVER);
+    runner_set_current(runner);
+    /* Whoever raised that flag may still hold the lock. */
+    scheduler_lock(scheduler);
+    scheduler_unlock(scheduler);
+    tpool_future_release(scheduler->closing);
+    return APR_SUCCESS;
+}
+
+apr_status_t tpool_scheduler_create(tpool_scheduler_t **scheduler, tpool_t *tp,
+                                    const tpool_scheduler_conf_t *conf,
+                                    apr_pool_t *p)
+{
+    tpool_scheduler_t *made;
+    tpool_conf_t ticker = tpool_conf_single();
+    apr_status_t status;
+
+    *scheduler = NULL;
+    if (!tp) {
+        return APR_EINVAL;
+    }
+    made = apr_palloc(p, sizeof(*made));
+    if (!made) {
+        return APR_ENOMEM;
+    }
+    *made = (tpool_scheduler_t){
+        .target = tp,
+        .orderly = (conf && conf->cancel_delayed ? ALARM_ONCE : 0U)
+                   | (conf && conf->keep_periodic ? 0U : ALARM_SERIES),
+        .closing_listener.notify = target_closed,
+    };
+    link_init(&made->rung);
+    wheel_init(&made->wheel, tpool_now());
+    ticker.name = "scheduler";
+    status = apr_thread_mutex_create(&made->lock, APR_THREAD_MUTEX_DEFAULT, p);
+    if (status == APR_SUCCESS) {
+        status = tpool_create(&made->ticker, &ticker, p);
+    }
+    if (status == APR_SUCCESS) {
+        status = watch_target(made);
+    }
+    if (status != APR_SUCCESS) {
+        return status;
+    }
+    /* Cleanups run last first, so the ticker's joins its thread after this. */
+    apr_pool_pre_cleanup_register(p, made, destroy);
+    status = tpool_execute(made->ticker, tick, made);
+    if (status == APR_SUCCESS) {
+        *scheduler = made;
+    }
+    return status;
+}
