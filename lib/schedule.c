@@ -52,6 +52,25 @@ static void alarm_ended(listener_t *listener, tpool_future_t *future)
     tpool_future_release(future);
 }
 
+/* Give an alarm its reference to its future, and listen. */
+static bool attach(alarm_t *alarm)
+{
+    tpool_future_t *future = alarm->future;
+    listener_t *listener = &alarm->listener;
+
+    /* A scheduled future is not yet shared, which saves three locked steps. */
+    if (alarm->kind != ALARM_TIMEOUT) {
+        future->listeners = listener->next = listener->previous = listener;
+        STORE(&future->references, 2, relaxed);
+        return true;
+    }
+    if (!future_listen(future, listener)) {
+        return false;
+    }
+    tpool_future_retain(future);
+    return true;
+}
+
 /* TPOOL_ECANCELLED if the future is complete. */
 static apr_status_t alarm_set(alarm_t *alarm, alarm_kind_e kind,
                               tpool_future_t *future,
@@ -70,11 +89,10 @@ static apr_status_t alarm_set(alarm_t *alarm, alarm_kind_e kind,
     if (scheduler->shut_down) {
         status = TPOOL_EREJECTED;
     }
-    else if (!future_listen(future, &alarm->listener)) {
+    else if (!attach(alarm)) {
         status = TPOOL_ECANCELLED;
     }
     else {
-        tpool_future_retain(future);
         scheduler->alarms++;
         scheduler_arm(scheduler, alarm, due);
     }
