@@ -1,18 +1,16 @@
 """A private PHP-FPM."""
 import os
 import shutil
-from pathlib import Path
 
-from .system import HOST, Daemon, free_port, shared_folder, wait_until
+from .system import (HOST, Daemon, find_installed, free_port, shared_folder,
+                     wait_until)
 
 
 class PhpFpm:
     """`handler` is the argument for httpd's SetHandler."""
 
     def __init__(self, children: int = 4) -> None:
-        programs = sorted(Path("/usr/sbin").glob("php-fpm*"))
-        if not programs:
-            raise FileNotFoundError("php-fpm is not installed in /usr/sbin")
+        program = find_installed("/usr/sbin", "php-fpm*")
         self.port = free_port()
         self.handler = f"proxy:fcgi://{HOST}:{self.port}"
         self._root = shared_folder("tpool-fpm-")
@@ -24,7 +22,7 @@ class PhpFpm:
             f"listen = {HOST}:{self.port}", "pm = static",
             f"pm.max_children = {children}", ""]))
         self._daemon = Daemon(
-            [str(programs[-1]), "-n", "-F", "-y", str(config)], log)
+            [str(program), "-n", "-F", "-y", str(config)], log)
         try:
             wait_until(lambda: "ready to handle" in log.read_text(),
                        lambda: f"PHP-FPM to start:\n{log.read_text()}")

@@ -11,8 +11,8 @@ from typing import Any, Mapping, Optional, Sequence, Union
 
 from .http1 import Body, Client, Headers, Response
 from .http2 import H2Client
-from .system import (HOST, Daemon, allow_many_sockets, free_port,
-                     shared_folder, wait_until)
+from .system import (HOST, SOURCE, Daemon, allow_many_sockets, find_installed,
+                     free_port, shared_folder, wait_until)
 
 NOBODY = 65534
 READY = "resuming normal operations"
@@ -51,8 +51,7 @@ def _key_and_certificate() -> bytes:
 
 def module_path() -> Path:
     """mod_tpool.so in $TPOOL_BUILD, or else in the source tree."""
-    build = (os.environ.get("TPOOL_BUILD")
-             or Path(__file__).resolve().parents[2])
+    build = os.environ.get("TPOOL_BUILD") or SOURCE
     return Path(build).resolve() / "mod_tpool/.libs/mod_tpool.so"
 
 
@@ -60,7 +59,7 @@ def _load(name: str) -> str:
     folder = Path(_apxs("LIBEXECDIR"))
     if f"mod_{name}.c" in _built_in():
         return ""
-    path = (max(folder.glob("libphp*.so")) if name == "php"
+    path = (find_installed(str(folder), "libphp*.so") if name == "php"
             else folder / f"mod_{name}.so")
     return f"LoadModule {name}_module {path}"
 

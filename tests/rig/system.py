@@ -17,6 +17,8 @@ HOST = "127.0.0.1"
 PATIENCE = 15.0
 """Seconds after which anything that should be prompt counts as stuck."""
 
+SOURCE = Path(__file__).resolve().parents[2]
+
 T = TypeVar("T")
 _ports_given: set[int] = set()
 
@@ -33,6 +35,14 @@ def wait_until(probe: Callable[[], T], what: object = "the condition",
         time.sleep(pause)
         pause = min(pause * 1.5, 0.03)
     return value
+
+
+def find_installed(folder: str, pattern: str) -> Path:
+    """A file of the system's, or of a package that bootstrap has unpacked."""
+    for root in (Path("/"), SOURCE / ".unpacked"):
+        if found := sorted((root / folder.lstrip("/")).glob(pattern)):
+            return found[-1]
+    raise FileNotFoundError(f"no {folder}/{pattern}: run ./bootstrap check")
 
 
 def free_port() -> int:
