@@ -494,7 +494,7 @@ apr_status_t tpool_budget_create(tpool_budget_t **budget,
     if (tpool_budget_conf_check(conf, capacity)) {
         return APR_EINVAL;
     }
-    while (id < ledger->ids && ledger->budgets[id]) {
+    while (id < ledger_ids(ledger) && ledger_budget(ledger, id)) {
         id++;
     }
     if (id == TPOOL_LEDGER_BUDGETS) {
@@ -513,15 +513,17 @@ apr_status_t tpool_budget_create(tpool_budget_t **budget,
     }
     made->pool = pool;
     STORE(&made->alarm, WAIT_NEVER, relaxed);
-    ledger->budgets[id] = made;
-    ledger->ids += id == ledger->ids;
+    tpool_budget_conf_set(made, conf);
+    /* Release: pairs with ledger_budget() and ledger_ids(). */
+    STORE(&ledger->budgets[id], made, release);
+    FETCH_ADD(&ledger->ids, id == ledger_ids(ledger), release);
     *budget = made;
-    return tpool_budget_conf_set(made, conf);
+    return APR_SUCCESS;
 }
 
 void tpool_budget_destroy(tpool_budget_t *budget)
 {
-    budget->roll.ledger->budgets[budget->roll.id] = NULL;
+    STORE(&budget->roll.ledger->budgets[budget->roll.id], NULL, relaxed);
     apr_pool_destroy(budget->pool);
 }
 

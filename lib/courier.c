@@ -19,12 +19,12 @@ static apr_time_t answer_bell(tpool_ledger_t *ledger, apr_time_t alarm)
 {
     member_t *me = &ledger->page->members[ledger->me];
 
-    for (apr_uint32_t word = 0; word * 64 < ledger->ids; word++) {
+    for (apr_uint32_t word = 0; word * 64 < ledger_ids(ledger); word++) {
         apr_uint64_t news = SWAP(&me->news[word], 0, relaxed);
 
         for (; news; news &= news - 1) {
-            tpool_budget_t *budget =
-                ledger->budgets[word * 64 + (unsigned)__builtin_ctzll(news)];
+            tpool_budget_t *budget = ledger_budget(
+                ledger, word * 64 + (unsigned)__builtin_ctzll(news));
 
             if (budget) {
                 alarm = earlier(alarm, budget_attend(budget));
@@ -39,8 +39,8 @@ static apr_time_t answer_alarm(tpool_ledger_t *ledger)
     apr_time_t now = tpool_now();
     apr_time_t alarm = WAIT_NEVER;
 
-    for (apr_uint32_t id = 0; id < ledger->ids; id++) {
-        tpool_budget_t *budget = ledger->budgets[id];
+    for (apr_uint32_t id = 0; id < ledger_ids(ledger); id++) {
+        tpool_budget_t *budget = ledger_budget(ledger, id);
 
         if (budget) {
             apr_time_t due = (apr_time_t)LOAD(&budget->alarm, relaxed);

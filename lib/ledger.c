@@ -72,9 +72,9 @@ void tpool_ledger_quit(tpool_ledger_t *ledger)
 {
     /* Each budget's lock orders this before any later tpool_budget_enter(). */
     STORE(&ledger->quit, 1, relaxed);
-    for (apr_uint32_t id = 0; id < ledger->ids; id++) {
-        if (ledger->budgets[id]) {
-            budget_abandon_mine(ledger->budgets[id]);
+    for (apr_uint32_t id = 0; id < ledger_ids(ledger); id++) {
+        if (ledger_budget(ledger, id)) {
+            budget_abandon_mine(ledger_budget(ledger, id));
         }
     }
 }
@@ -125,9 +125,9 @@ void tpool_ledger_reap(tpool_ledger_t *ledger, pid_t pid)
         if (LOAD(&member->pid, relaxed) != (apr_uint32_t)pid) {
             continue;
         }
-        for (apr_uint32_t id = 0; id < ledger->ids; id++) {
-            if (ledger->budgets[id]) {
-                budget_reap(ledger->budgets[id], i);
+        for (apr_uint32_t id = 0; id < ledger_ids(ledger); id++) {
+            if (ledger_budget(ledger, id)) {
+                budget_reap(ledger_budget(ledger, id), i);
             }
         }
         STORE(&member->pid, 0, release);

@@ -33,9 +33,22 @@ struct tpool_ledger_t {
     share_t *shares[TPOOL_HOLDS];
     share_t local_workers;
     share_t files;
-    apr_uint32_t ids; /* no budget has this id or a higher one */
-    tpool_budget_t *budgets[TPOOL_LEDGER_BUDGETS];
+    atomic_u32 ids; /* no budget has this id or a higher one */
+    _Atomic(tpool_budget_t *) budgets[TPOOL_LEDGER_BUDGETS];
 };
+
+/* Acquire: these pair with the releases in tpool_budget_create(), which may run
+ * beside the courier. */
+static inline apr_uint32_t ledger_ids(tpool_ledger_t *ledger)
+{
+    return LOAD(&ledger->ids, acquire);
+}
+
+static inline tpool_budget_t *ledger_budget(tpool_ledger_t *ledger,
+                                            apr_uint32_t id)
+{
+    return LOAD(&ledger->budgets[id], acquire);
+}
 
 /* Zeroed, aligned, anonymous shared memory that lasts as long as the pool. */
 apr_status_t ledger_map(void **memory, apr_size_t size, apr_pool_t *pool);

@@ -19,6 +19,7 @@ typedef struct {
 
 static apr_array_header_t *uses;
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): httpd fixes the type */
 void *directives_create(apr_pool_t *p, char *path)
 {
     (void)path;

@@ -64,7 +64,7 @@ int place_is_deserted(const place_t *place)
         return 0;
     }
     if (c->aborted || c->master) {
-        return c->aborted;
+        return c->aborted != 0;
     }
     apr_os_sock_get(&client.fd, ap_get_conn_socket(c));
     return poll(&client, 1, 0) > 0;
