@@ -90,9 +90,9 @@ apr_size_t backlog_drain(tpool_t *tp, tpool_reason_e reason, tpool_drop_fn take,
     while ((reason == TPOOL_REASON_STOPPED || tp->alive == 0)
            && queue_take(&tp->queue, &job, false)) {
         if (backlog_claim(tp, &job)) {
+            dropped += !job_is_internal(&job);
             pool_unlock(tp);
             backlog_drop(tp, &job, reason, take, baton);
-            dropped++;
             pool_lock(tp);
         }
     }
@@ -104,6 +104,7 @@ void backlog_drop(tpool_t *tp, const job_t *job, tpool_reason_e reason,
 {
     tpool_task_t task = job_task(job);
     tpool_future_t *future = job->fn ? NULL : job->arg;
+    bool hand_back = take && !job_is_internal(job);
 
     /* No callback runs in SETTLING, where it could not touch the future. */
     FETCH_ADD(&tp->rejected[reason], 1, relaxed);
@@ -113,7 +114,7 @@ void backlog_drop(tpool_t *tp, const job_t *job, tpool_reason_e reason,
         tpool_future_release(future);
     }
     observe_rejection(tp, reason);
-    if (take) {
+    if (hand_back) {
         take(&task, reason, baton);
     }
 }
@@ -131,7 +132,7 @@ static unsigned list_job(const job_t *job, void *baton)
     if (listing->count == listing->room) {
         return SWEEP_STOP;
     }
-    if (!is_hole(job)) {
+    if (!is_hole(job) && !job_is_internal(job)) {
         listing->tasks[listing->count++] = job_task(job);
     }
     return SWEEP_KEEP;

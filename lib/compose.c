@@ -160,10 +160,12 @@ static void init_dependent(dependent_t *dependent, apr_uint32_t references,
 
     *dependent = (dependent_t){ .future = { .word = FUTURE_LOOSE,
                                             .references = references,
+                                            .internal = true,
                                             .listeners = own },
                                 .ended = { ended, own, own } };
 }
 
+/* This and submit_step() take over a reference to the step. */
 static void submit_carrier(step_t *step)
 {
     carrier_t *carrier = malloc(sizeof(*carrier));
@@ -171,6 +173,7 @@ static void submit_carrier(step_t *step)
 
     if (!carrier) {
         future_complete(future_of(step), APR_ENOMEM, NULL);
+        release_step(step);
         return;
     }
     init_dependent(&carrier->dependent, 1, end_carrier);
@@ -178,9 +181,8 @@ static void submit_carrier(step_t *step)
     job->task = (tpool_task_t){ run_carrier, carrier };
     carrier->step = step;
     atomic_init(&carrier->claimed, 0);
-    FETCH_ADD(&future_of(step)->references, 2, relaxed);
-    pool_submit_future(step->pool, job, 0);
-    tpool_future_release(job);
+    tpool_future_retain(future_of(step));
+    pool_submit_future(step->pool, job);
 }
 
 static void submit_step(step_t *step)
@@ -191,8 +193,8 @@ static void submit_step(step_t *step)
     if (future_move(future, FUTURE_LOOSE, FUTURE_SETTLING)) {
         future->task = (tpool_task_t){ run_step, step };
         future_hand_on(future, FUTURE_LOOSE);
-        pool_submit_future(step->pool, future, 0);
     }
+    pool_submit_future(step->pool, future);
 }
 
 static bool applies(const step_t *step)
@@ -204,16 +206,13 @@ static bool applies(const step_t *step)
            || (step->kind == STEP_RECOVER && step->status != APR_SUCCESS);
 }
 
-static void start(step_t *step)
+static void run_inline(step_t *step)
 {
     if (!applies(step)) {
         dependent_pass_on(future_of(step), step->status, step->value);
     }
     else if (step->kind == STEP_COMPOSE) {
-        (step->pool ? submit_carrier : run_compose)(step);
-    }
-    else if (step->pool) {
-        submit_step(step);
+        run_compose(step);
     }
     else {
         void *result = NULL;
@@ -227,7 +226,11 @@ static void start(step_t *step)
 static void fire(step_t *step)
 {
     if (is_pending(step)) {
-        start(step);
+        if (step->pool && applies(step)) {
+            (step->kind == STEP_COMPOSE ? submit_carrier : submit_step)(step);
+            return;
+        }
+        run_inline(step);
     }
     release_step(step);
 }
@@ -331,9 +334,4 @@ apr_status_t tpool_future_handle(tpool_future_t **future,
 {
     return add_step(future, source, tp, STEP_HANDLE, (step_fn){ .handle = fn },
                     baton);
-}
-
-int tpool_task_is_step(const tpool_task_t *task)
-{
-    return task->fn == run_step || task->fn == run_carrier;
 }

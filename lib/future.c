@@ -208,14 +208,10 @@ bool future_unlisten(tpool_future_t *future, listener_t *listener)
     return true;
 }
 
-static void notify_listeners(tpool_future_t *future)
+void future_notify_due(void)
 {
-    tpool_future_retain(future)->next_due = NULL;
-    if (due.first) {
-        due.last = due.last->next_due = future;
-        return;
-    }
-    due.first = due.last = future;
+    tpool_future_t *future;
+
     while ((future = due.first) != NULL) {
         while (future->listeners) {
             listener_t *listener = future->listeners;
@@ -228,6 +224,17 @@ static void notify_listeners(tpool_future_t *future)
             free(future);
         }
     }
+}
+
+static void notify_listeners(tpool_future_t *future)
+{
+    tpool_future_retain(future)->next_due = NULL;
+    if (due.first) {
+        due.last = due.last->next_due = future;
+        return;
+    }
+    due.first = due.last = future;
+    future_notify_due();
 }
 
 bool future_publish(tpool_future_t *future, tpool_future_state_e state,
@@ -294,7 +301,7 @@ static bool preempt(tpool_future_t *future, tpool_future_state_e state,
     if (phase == FUTURE_QUEUED) {
         /* The pool may be gone once the future is complete. */
         task = future->task;
-        on_drop = future->pool->hooks.on_drop;
+        on_drop = future->internal ? NULL : future->pool->hooks.on_drop;
         baton = future->pool->hooks.baton;
         backlog_add_hole(future->pool);
     }

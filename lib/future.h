@@ -44,6 +44,7 @@ struct tpool_future_t {
     unsigned char reason; /* and read once complete */
     bool spin;            /* whether a waiter may spin first */
     bool scheduled;       /* whether an alarm follows it in memory */
+    bool internal;        /* whether `task` is the library's own */
     void *result;
     tpool_task_t task;
     union {
@@ -89,6 +90,10 @@ bool future_publish(tpool_future_t *future, tpool_future_state_e state,
 
 /* The same, in the state that the status implies. */
 bool future_finish(tpool_future_t *future, apr_status_t status, void *result);
+
+/* The thread is exiting, perhaps from inside a listener: call those that it
+ * still owes a call. */
+void future_notify_due(void);
 
 /* After its task returns, claim a RUNNING future. False if it was completed
  * meanwhile; an interrupt that came with that is withdrawn. */

@@ -2,7 +2,7 @@
 #include "pool.h"
 #include "tpool_invoke.h"
 
-#include <stdlib.h>
+#include <pthread.h>
 
 static apr_interval_time_t time_left(apr_time_t deadline)
 {
@@ -49,6 +49,31 @@ static void cancel_all(tpool_future_t **futures, apr_size_t count)
     }
 }
 
+/* What a call holds while it submits, when a task may end its thread. */
+typedef struct {
+    tpool_future_t **futures;
+    apr_size_t count;
+    apr_pool_t *scratch; /* NULL, or the owner of `futures` */
+} batch_t;
+
+static void end_batch(void *data)
+{
+    batch_t *batch = data;
+
+    cancel_all(batch->futures, batch->count);
+    release_all(batch->futures, batch->count);
+    if (batch->scratch) {
+        apr_pool_destroy(batch->scratch);
+    }
+}
+
+static void submit_one(tpool_t *tp, batch_t *batch, apr_size_t index)
+{
+    pthread_cleanup_push(end_batch, batch);
+    pool_submit_future(tp, tpool_future_retain(batch->futures[index]));
+    pthread_cleanup_pop(0);
+}
+
 /* A task may itself return APR_TIMEUP, so the state tells whose that is. */
 static apr_status_t await_one(tpool_future_t *future, apr_time_t deadline)
 {
@@ -69,7 +94,7 @@ apr_status_t tpool_invoke_all(tpool_future_t **futures, tpool_t *tp,
         return status;
     }
     for (apr_size_t i = 0; i < count && time_left(deadline) != 0; i++) {
-        pool_submit_future(tp, futures[i], 0);
+        submit_one(tp, &(batch_t){ futures, count, NULL }, i);
     }
     /* The last is likely to end last, so this thread sleeps about once. */
     for (apr_size_t i = count; i > 0 && status == APR_SUCCESS; i--) {
@@ -82,16 +107,15 @@ apr_status_t tpool_invoke_all(tpool_future_t **futures, tpool_t *tp,
 }
 
 /* Submit the futures one by one, until one that has ended has succeeded. */
-static apr_status_t race(void **result, tpool_t *tp, tpool_future_t **futures,
-                         apr_size_t count, tpool_completions_t *ended,
-                         apr_time_t deadline)
+static apr_status_t race(void **result, tpool_t *tp, batch_t *batch,
+                         tpool_completions_t *ended, apr_time_t deadline)
 {
     apr_size_t submitted = 0;
     apr_size_t failed = 0;
 
     for (;;) {
         apr_interval_time_t left = time_left(deadline);
-        bool more = submitted < count && left != 0;
+        bool more = submitted < batch->count && left != 0;
         tpool_future_t *future;
         apr_status_t status =
             tpool_completions_take(&future, ended, more ? 0 : left);
@@ -99,18 +123,18 @@ static apr_status_t race(void **result, tpool_t *tp, tpool_future_t **futures,
         if (future) {
             status = tpool_future_get(future, result, 0);
             tpool_future_release(future);
-            if (status == APR_SUCCESS || ++failed == count) {
+            if (status == APR_SUCCESS || ++failed == batch->count) {
                 return status;
             }
             continue;
         }
         if (more) {
-            status = tpool_completions_add(ended, futures[submitted]);
+            status = tpool_completions_add(ended, batch->futures[submitted]);
         }
         if (status != APR_SUCCESS) {
             return status;
         }
-        pool_submit_future(tp, futures[submitted++], 0);
+        submit_one(tp, batch, submitted++);
     }
 }
 
@@ -119,26 +143,28 @@ apr_status_t tpool_invoke_any(void **result, tpool_t *tp,
                               apr_interval_time_t timeout)
 {
     apr_time_t deadline = wait_deadline(timeout);
-    apr_status_t status = count ? APR_ENOMEM : APR_EINVAL;
-    tpool_future_t **futures = count ? calloc(count, sizeof(void *)) : NULL;
+    bool valid = count > 0 && count <= APR_SIZE_MAX / sizeof(void *);
+    apr_status_t status = valid ? APR_ENOMEM : APR_EINVAL;
+    batch_t batch = { 0 };
     tpool_completions_t *ended;
-    apr_pool_t *scratch;
     void *found = NULL;
 
-    if (futures
-        && apr_pool_create_unmanaged_ex(&scratch, NULL, NULL) == APR_SUCCESS) {
-        status = tpool_completions_create(&ended, scratch);
-        if (status == APR_SUCCESS) {
-            status = create_all(futures, tasks, count);
+    if (valid
+        && apr_pool_create_unmanaged_ex(&batch.scratch, NULL, NULL)
+               == APR_SUCCESS) {
+        batch.futures = apr_palloc(batch.scratch, count * sizeof(void *));
+        if (batch.futures) {
+            status = tpool_completions_create(&ended, batch.scratch);
         }
         if (status == APR_SUCCESS) {
-            status = race(&found, tp, futures, count, ended, deadline);
-            cancel_all(futures, count);
-            release_all(futures, count);
+            status = create_all(batch.futures, tasks, count);
         }
-        apr_pool_destroy(scratch);
+        if (status == APR_SUCCESS) {
+            batch.count = count;
+            status = race(&found, tp, &batch, ended, deadline);
+        }
+        end_batch(&batch);
     }
-    free(futures);
     if (result) {
         *result = status == APR_SUCCESS ? found : NULL;
     }

@@ -152,6 +152,13 @@ static inline tpool_task_t job_task(const job_t *job)
                    : ((tpool_future_t *)job->arg)->task;
 }
 
+/* Whether the job's task is the library's own. Its function and argument never
+ * reach the caller, who would take them for a task of theirs. */
+static inline bool job_is_internal(const job_t *job)
+{
+    return !job->fn && ((tpool_future_t *)job->arg)->internal;
+}
+
 /* pool.c. "Locked" means that the caller holds the pool's lock. */
 
 /* Locked. Change the number of workers, and what depends on it, on `alive` or
@@ -164,11 +171,10 @@ void pool_unlock_and_tidy(tpool_t *tp);
 
 /* submit.c */
 
-/* Queue a LOOSE future that has a task; the pool takes its own reference. As
- * tpool_execute(), and a refusal also fails the future. TPOOL_ECANCELLED if it
- * is not LOOSE. */
-apr_status_t pool_submit_future(tpool_t *tp, tpool_future_t *future,
-                                int priority);
+/* Queue a future that has a task, if it is still LOOSE. A refusal fails it. The
+ * pool takes over a reference, so the caller need hold none across a call that
+ * may run the task and never return. */
+void pool_submit_future(tpool_t *tp, tpool_future_t *future);
 
 /* backlog.c */
 
@@ -183,7 +189,7 @@ void backlog_count_rejection(tpool_t *tp, tpool_reason_e reason);
 void backlog_drop(tpool_t *tp, const job_t *job, tpool_reason_e reason,
                   tpool_drop_fn take, void *baton);
 /* Locked, but unlocks around each drop. Drop queued jobs for as long as no
- * worker can run them, and return how many. */
+ * worker can run them, and return how many were the caller's. */
 apr_size_t backlog_drain(tpool_t *tp, tpool_reason_e reason, tpool_drop_fn take,
                          void *baton);
 

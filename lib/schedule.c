@@ -142,8 +142,9 @@ static void run_ended(listener_t *listener, tpool_future_t *run)
     tpool_future_release(future);
 }
 
-/* Locked, and unlocks. */
-static void start_run(series_t *series, tpool_scheduler_t *scheduler)
+/* Locked, and unlocks. The next run, with a reference; or NULL. */
+static tpool_future_t *create_run(series_t *series,
+                                  tpool_scheduler_t *scheduler)
 {
     tpool_future_t *future = &series->delayed.future;
     tpool_future_t *run = future_create(series->task.fn, series->task.arg);
@@ -151,7 +152,7 @@ static void start_run(series_t *series, tpool_scheduler_t *scheduler)
     if (!run) {
         scheduler_unlock(scheduler);
         future_complete(future, APR_ENOMEM, NULL);
-        return;
+        return NULL;
     }
     /* These references are run_ended()'s. */
     series->run = tpool_future_retain(run);
@@ -159,32 +160,33 @@ static void start_run(series_t *series, tpool_scheduler_t *scheduler)
     scheduler->runs++;
     future_listen(run, &series->run_listener);
     scheduler_unlock(scheduler);
-    if (future_move(future, FUTURE_LOOSE, FUTURE_RUNNING)) {
-        pool_submit_future(scheduler->target, run, 0);
-    }
-    else {
+    if (!future_move(future, FUTURE_LOOSE, FUTURE_RUNNING)) {
         tpool_future_cancel(run, 0);
     }
-    tpool_future_release(run);
+    return run;
 }
 
 void alarm_ring(alarm_t *alarm)
 {
     tpool_scheduler_t *scheduler = alarm->scheduler;
     tpool_future_t *future = tpool_future_retain(alarm->future);
+    tpool_future_t *run = NULL;
 
     if (alarm->kind == ALARM_SERIES) {
-        start_run(series_of(alarm), scheduler);
+        run = create_run(series_of(alarm), scheduler);
     }
     else if (alarm->kind == ALARM_ONCE) {
         scheduler_unlock(scheduler);
-        pool_submit_future(scheduler->target, future, 0);
+        run = tpool_future_retain(future);
     }
     else {
         scheduler_unlock(scheduler);
         future_complete(future, APR_ETIMEDOUT, NULL);
     }
     tpool_future_release(future);
+    if (run) {
+        pool_submit_future(scheduler->target, run);
+    }
 }
 
 /* A `period` is that of a series, and NULL for a task that runs once. */

@@ -4,6 +4,8 @@
  * idle worker, then a new thread, then the queue. */
 #include "pool.h"
 
+#include <pthread.h>
+
 /* Locked. Queue a job if fewer than `places` others wait with no worker. */
 static tpool_reason_e enqueue(tpool_t *tp, const job_t *job, int priority,
                               apr_uint64_t places)
@@ -141,6 +143,9 @@ static tpool_reject_e consult(tpool_t *tp, const job_t *job)
     tpool_task_t task = job_task(job);
     tpool_reject_e choice;
 
+    if (job_is_internal(job)) {
+        return TPOOL_REJECT_ABORT;
+    }
     if (future && !future_move(future, FUTURE_QUEUED, FUTURE_LOOSE)) {
         return TPOOL_REJECT_DISCARD;
     }
@@ -153,7 +158,31 @@ static tpool_reject_e consult(tpool_t *tp, const job_t *job)
     return choice;
 }
 
-static void run_here(const job_t *job)
+/* The references that go if a task ends its submitter's thread. */
+typedef struct {
+    tpool_future_t *of_job;
+    tpool_future_t *of_submitter;
+} stranded_t;
+
+static void abandon(void *data)
+{
+    stranded_t *stranded = data;
+
+    tpool_future_release(stranded->of_job);
+    tpool_future_release(stranded->of_submitter);
+    future_notify_due();
+}
+
+static void run_future_here(tpool_future_t *future, tpool_future_t *held)
+{
+    stranded_t stranded = { future, held };
+
+    pthread_cleanup_push(abandon, &stranded);
+    tpool_future_run(future);
+    pthread_cleanup_pop(0);
+}
+
+static void run_here(const job_t *job, tpool_future_t *held)
 {
     void *result = NULL;
 
@@ -161,15 +190,15 @@ static void run_here(const job_t *job)
         job->fn(job->arg, &result);
     }
     else {
-        tpool_future_run(job->arg);
+        run_future_here(job->arg, held);
     }
 }
 
 /* Locked, and unlocks. End a job that was not accepted. Returns `refusal` if
  * the submitter keeps it. */
 static apr_status_t turn_away(tpool_t *tp, const job_t *job,
-                              tpool_reason_e reason, tpool_reject_e policy,
-                              apr_status_t refusal)
+                              tpool_future_t *held, tpool_reason_e reason,
+                              tpool_reject_e policy, apr_status_t refusal)
 {
     bool discard =
         policy == TPOOL_REJECT_DISCARD || policy == TPOOL_REJECT_DISCARD_OLDEST;
@@ -190,7 +219,7 @@ static apr_status_t turn_away(tpool_t *tp, const job_t *job,
     }
     backlog_count_rejection(tp, reason);
     if (policy == TPOOL_REJECT_CALLER_RUNS) {
-        run_here(job);
+        run_here(job, held);
     }
     if (!job->fn) {
         tpool_future_release(job->arg);
@@ -198,9 +227,10 @@ static apr_status_t turn_away(tpool_t *tp, const job_t *job,
     return APR_SUCCESS;
 }
 
-/* The job is passed by value so that the fast path keeps it in registers. */
+/* The job is passed by value so that the fast path keeps it in registers.
+ * `held` is NULL, or a reference that the submitter has yet to be given. */
 static __attribute__((noinline)) apr_status_t
-submit_locked(tpool_t *tp, job_t job, int priority)
+submit_locked(tpool_t *tp, job_t job, int priority, tpool_future_t *held)
 {
     tpool_reject_e policy = TPOOL_REJECT_ABORT;
     apr_status_t status = TPOOL_EREJECTED;
@@ -234,7 +264,7 @@ submit_locked(tpool_t *tp, job_t job, int priority)
     }
     else {
         status = turn_away(
-            tp, &job, reason,
+            tp, &job, held, reason,
             reason == TPOOL_REASON_FULL ? policy : TPOOL_REJECT_ABORT, status);
     }
     if (evicted.fn || evicted.arg) {
@@ -245,7 +275,8 @@ submit_locked(tpool_t *tp, job_t job, int priority)
 }
 
 static ALWAYS_INLINE apr_status_t submit(tpool_t *tp, tpool_task_fn fn,
-                                         void *arg, int priority)
+                                         void *arg, int priority,
+                                         tpool_future_t *held)
 {
     apr_time_t now = UNLIKELY(tp->queue.timed) ? tpool_now() : 0;
 
@@ -253,21 +284,22 @@ static ALWAYS_INLINE apr_status_t submit(tpool_t *tp, tpool_task_fn fn,
         idle_announce(tp);
         return APR_SUCCESS;
     }
-    return submit_locked(tp, (job_t){ fn, arg, now }, priority);
+    return submit_locked(tp, (job_t){ fn, arg, now }, priority, held);
 }
 
 apr_status_t tpool_execute(tpool_t *tp, tpool_task_fn fn, void *arg)
 {
-    return fn ? submit(tp, fn, arg, 0) : APR_EINVAL;
+    return fn ? submit(tp, fn, arg, 0, NULL) : APR_EINVAL;
 }
 
-apr_status_t pool_submit_future(tpool_t *tp, tpool_future_t *future,
-                                int priority)
+void pool_submit_future(tpool_t *tp, tpool_future_t *future)
 {
-    if (!adopt(tp, future)) {
-        return TPOOL_ECANCELLED;
+    if (adopt(tp, future)) {
+        submit(tp, NULL, future, 0, NULL);
     }
-    return submit(tp, NULL, tpool_future_retain(future), priority);
+    else {
+        tpool_future_release(future);
+    }
 }
 
 apr_status_t tpool_submit_ex(tpool_future_t **future, tpool_t *tp,
@@ -285,7 +317,7 @@ apr_status_t tpool_submit_ex(tpool_future_t **future, tpool_t *tp,
         return APR_EINVAL;
     }
     if (!future && !chosen.deadline) {
-        return submit(tp, fn, arg, chosen.priority);
+        return submit(tp, fn, arg, chosen.priority, NULL);
     }
     made = future_create_queued(tp, &(tpool_task_t){ fn, arg },
                                 LOAD(&tp->spinners, relaxed) > 0);
@@ -293,7 +325,7 @@ apr_status_t tpool_submit_ex(tpool_future_t **future, tpool_t *tp,
         return APR_ENOMEM;
     }
     made->deadline = chosen.deadline;
-    status = submit(tp, NULL, made, chosen.priority);
+    status = submit(tp, NULL, made, chosen.priority, made);
     if (future && status == APR_SUCCESS) {
         *future = made;
     }

@@ -16,6 +16,10 @@
  * TPOOL_EREJECTED, and tpool_future_reason() says why. An outcome that a step
  * only passes on never goes through the pool.
  *
+ * A step counts in its pool's statistics, but is no tpool_task_t: the hooks
+ * that take a task, tpool_queue_list() and tpool_shutdown_now() pass over it,
+ * and a full pool refuses it without asking `reject_fn`.
+ *
  * Cancellation travels to dependents, never to sources. A future to which
  * TPOOL_ECANCELLED is passed on is itself cancelled; tpool_future_recover() and
  * tpool_future_handle() receive it like any other error. Cancelling a step
@@ -130,14 +134,6 @@ TPOOL_API apr_status_t tpool_future_all(tpool_future_t **future,
 TPOOL_API apr_status_t tpool_future_any(tpool_future_t **future,
                                         tpool_future_t *const *sources,
                                         apr_size_t count);
-
-/**
- * Tell a step from the caller's own tasks, in a pool's hooks, policy or list of
- * queued tasks. A step's `fn` and `arg` are the library's: never call or free
- * them.
- * @return Non-zero for a step.
- */
-TPOOL_API int tpool_task_is_step(const tpool_task_t *task);
 
 #ifdef __cplusplus
 }

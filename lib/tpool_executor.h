@@ -108,7 +108,7 @@ TPOOL_API void tpool_shutdown(tpool_t *tp);
  * futures report TPOOL_EREJECTED. It does not wait for running tasks.
  * @param take Receives each dropped task, on this thread, with `baton`. If it
  * is NULL, `on_drop` does.
- * @return How many were dropped.
+ * @return How many were dropped, not counting steps (see tpool_compose.h).
  */
 TPOOL_API apr_size_t tpool_shutdown_now(tpool_t *tp, tpool_drop_fn take,
                                         void *baton);

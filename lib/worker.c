@@ -13,10 +13,11 @@ static apr_status_t call_watched(worker_t *worker, tpool_task_t task,
                                  void **result)
 {
     const tpool_t *tp = worker->pool;
+    bool shown = !job_is_internal(&worker->job);
     apr_time_t started = 0;
     apr_status_t status;
 
-    if (tp->hooks.before_task) {
+    if (shown && tp->hooks.before_task) {
         tp->hooks.before_task(&task, tp->hooks.baton);
     }
     if (tp->queue.timed) {
@@ -27,7 +28,7 @@ static apr_status_t call_watched(worker_t *worker, tpool_task_t task,
     if (tp->queue.timed) {
         tally_time(worker->tally.run_time, tpool_now() - started);
     }
-    if (tp->hooks.after_task) {
+    if (shown && tp->hooks.after_task) {
         tp->hooks.after_task(&task, status, tp->hooks.baton);
     }
     return status;

@@ -16,6 +16,7 @@ unit_SOURCES = \
 	test_clock.c \
 	test_compose.c \
 	test_conf.c \
+	test_exit.c \
 	test_future.c \
 	test_interrupt.c \
 	test_invoke.c \

@@ -33,7 +33,7 @@ TPOOL_API int gettimeofday(struct timeval *now, void *zone)
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-#define WAIT apr_time_from_msec(50)
+#define WAIT apr_time_from_sec(1)
 
 static apr_status_t step_back(void *arg, void **result)
 {

@@ -175,11 +175,7 @@ static void a_rejection_fails_the_step(void)
     gate_t gate = { 0 };
     tpool_t *tp = start_held(sized(1, 1, 1), &gate);
     tpool_future_t *queued = extend(done_with(NUMBER(6)), COMPOSE, tp);
-    tpool_task_t task;
 
-    EXPECT(tpool_queue_list(&task, 1, tp), 1);
-    CU_ASSERT(tpool_task_is_step(&task));
-    CU_ASSERT_FALSE(tpool_task_is_step(&(tpool_task_t){ task_echo, NULL }));
     for (int kind = THEN; kind <= COMPOSE; kind++) {
         tpool_future_t *step = extend(done_with(NULL), kind, tp);
 
@@ -189,6 +185,66 @@ static void a_rejection_fails_the_step(void)
     gate_open(&gate);
     CU_ASSERT(ends_as(queued, endings[0]));
     finish(tp, NULL);
+}
+
+static void note_before(const tpool_task_t *task, void *baton)
+{
+    (void)baton;
+    journal_note(task->fn == task_gate ? 1 : 0);
+}
+
+static void note_after(const tpool_task_t *task, apr_status_t status,
+                       void *baton)
+{
+    (void)status;
+    note_before(task, baton);
+}
+
+static tpool_reject_e note_policy(tpool_t *tp, const tpool_task_t *task,
+                                  tpool_future_t *future, void *baton)
+{
+    (void)tp;
+    (void)future;
+    note_before(task, baton);
+    return TPOOL_REJECT_ABORT;
+}
+
+static void no_hook_is_shown_a_step(void)
+{
+    for (int kind = THEN; kind <= COMPOSE; kind++) {
+        tpool_conf_t conf = sized(1, 1, 1);
+        gate_t gate = { 0 };
+        tpool_future_t *step;
+        tpool_task_t task;
+        tpool_t *tp;
+
+        conf.hooks.on_drop = drop_note;
+        conf.hooks.before_task = note_before;
+        conf.hooks.after_task = note_after;
+        conf.reject = TPOOL_REJECT_CUSTOM;
+        conf.reject_fn = note_policy;
+        tp = start(conf);
+        CU_ASSERT(
+            ends_as(extend(done_with(NUMBER(6)), COMPOSE, tp), endings[0]));
+        EXPECT_OK(tpool_execute(tp, task_gate, &gate));
+        CU_ASSERT(latch_await(&gate.arrived, 1));
+
+        step = extend(done_with(NULL), kind, tp);
+        EXPECT(tpool_queue_list(&task, 1, tp), 0);
+        CU_ASSERT(ends_as(extend(done_with(NULL), kind, tp),
+                          (ending_t){ TPOOL_EREJECTED, 0 }));
+        CU_ASSERT(tpool_future_cancel(step, 0));
+        tpool_future_release(step);
+
+        conf.reject = TPOOL_REJECT_DISCARD_OLDEST;
+        EXPECT_OK(tpool_conf_set(tp, &conf));
+        for (int i = 0; i < 2; i++) {
+            tpool_future_release(extend(done_with(NULL), kind, tp));
+        }
+        EXPECT(tpool_shutdown_now(tp, drop_note, NULL), 0);
+        EXPECT(finish(tp, &gate).queued, 0);
+        EXPECT_JOURNAL("1 1");
+    }
 }
 
 static void all_waits_for_every_source_and_any_for_one(void)
@@ -385,7 +441,7 @@ static void random_chains_match_the_model(void)
 SUITE(compose, TEST(a_promise_completes_once),
       TEST(an_abandoned_source_cancels_its_dependents),
       TEST(a_cancelled_step_spares_its_source_and_never_runs),
-      TEST(a_rejection_fails_the_step),
+      TEST(a_rejection_fails_the_step), TEST(no_hook_is_shown_a_step),
       TEST(all_waits_for_every_source_and_any_for_one),
       TEST(bad_input_is_refused), TEST(nothing_piles_up_on_a_long_lived_future),
       TEST(long_chains_use_no_stack), TEST(a_recursive_compose_uses_no_stack),

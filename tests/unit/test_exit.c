@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Tasks that end the thread that submitted them, under the caller-runs policy.
+ * AddressSanitizer reports any future that they leave behind. */
+#include "helpers.h"
+
+#include <pthread.h>
+
+static apr_status_t quit(void *arg, void **result)
+{
+    (void)result;
+    pthread_exit(arg);
+}
+
+static apr_status_t quit_step(void *baton, void *value, void **result)
+{
+    (void)value;
+    return quit(baton, result);
+}
+
+static const tpool_task_t quitters[] = { { quit, NULL }, { quit, NULL } };
+
+static tpool_t *start_full(gate_t *gate)
+{
+    tpool_conf_t conf = sized(1, 1, 0);
+
+    conf.reject = TPOOL_REJECT_CALLER_RUNS;
+    return start_held(conf, gate);
+}
+
+static apr_status_t by_submit(void *tp, void **result)
+{
+    tpool_future_t *future;
+
+    (void)result;
+    return tpool_submit(&future, tp, quit, NULL);
+}
+
+static apr_status_t by_invoke_all(void *tp, void **result)
+{
+    tpool_future_t *futures[2];
+
+    (void)result;
+    return tpool_invoke_all(futures, tp, quitters, 2, PATIENCE);
+}
+
+static apr_status_t by_invoke_any(void *tp, void **result)
+{
+    return tpool_invoke_any(result, tp, quitters, 2, PATIENCE);
+}
+
+static void a_submitter_that_is_ended_leaves_nothing(void)
+{
+    gate_t gate = { 0 };
+    tpool_t *full = start_full(&gate);
+    tpool_t *callers = start(sized(1, 1, 1));
+
+    EXPECT(outcome(submit(callers, by_submit, full)), TPOOL_EEXITED);
+    EXPECT(outcome(submit(callers, by_invoke_all, full)), TPOOL_EEXITED);
+    EXPECT(outcome(submit(callers, by_invoke_any, full)), TPOOL_EEXITED);
+    EXPECT(finish(full, &gate).rejected, 3);
+}
+
+static void expect_exited(tpool_future_t *future)
+{
+    EXPECT(outcome(future), TPOOL_EEXITED);
+    tpool_future_release(future);
+}
+
+static void a_scheduler_outlives_its_thread(void)
+{
+    gate_t gate = { 0 };
+    tpool_t *full = start_full(&gate);
+    tpool_scheduler_t *scheduler;
+    tpool_future_t *future;
+
+    EXPECT_OK(tpool_scheduler_create(&scheduler, full, NULL, test_pool));
+    EXPECT_OK(tpool_schedule(&future, scheduler, quit, NULL, 0));
+    expect_exited(future);
+    EXPECT_OK(
+        tpool_schedule_at_fixed_rate(&future, scheduler, quit, NULL, 0, 1));
+    expect_exited(future);
+    finish(full, &gate);
+}
+
+static apr_status_t keep_promise(void *promise, void **result)
+{
+    (void)result;
+    return tpool_promise_complete(promise, NULL);
+}
+
+static void a_step_that_exits_still_ends_its_dependents(void)
+{
+    gate_t gate = { 0 };
+    tpool_t *full = start_full(&gate);
+    tpool_promise_t *promise;
+    tpool_future_t *source;
+    tpool_future_t *step;
+    tpool_future_t *last;
+
+    EXPECT_OK(tpool_promise_create(&promise, &source));
+    EXPECT_OK(tpool_future_then(&step, source, full, quit_step, NULL));
+    EXPECT_OK(tpool_future_then(&last, step, NULL, quit_step, NULL));
+    EXPECT(outcome(submit(start(sized(1, 1, 1)), keep_promise, promise)),
+           TPOOL_EEXITED);
+    expect_exited(step);
+    expect_exited(last);
+    tpool_future_release(source);
+    tpool_promise_release(promise);
+    finish(full, &gate);
+}
+
+SUITE(exit, TEST(a_submitter_that_is_ended_leaves_nothing),
+      TEST(a_scheduler_outlives_its_thread),
+      TEST(a_step_that_exits_still_ends_its_dependents));
