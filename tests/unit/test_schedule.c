@@ -137,6 +137,31 @@ static apr_status_t fail_third(void *latch, void **result)
     return latch_count(latch) == 3 ? APR_EGENERAL : APR_SUCCESS;
 }
 
+static void timing_out_gives_every_place_back_at_once(void)
+{
+    gate_t gate = { 0 };
+    tpool_t *tp = start_held(sized(1, 1, 100), &gate);
+    tpool_scheduler_t *scheduler;
+
+    EXPECT_OK(tpool_scheduler_create(&scheduler, tp, NULL, test_pool));
+    for (int round = 0; round < 2; round++) {
+        tpool_future_t *futures[100];
+
+        for (int i = 0; i < 100; i++) {
+            futures[i] = submit(tp, task_echo, NULL);
+        }
+        EXPECT(tpool_execute(tp, task_echo, NULL), TPOOL_EREJECTED);
+        for (int i = 0; i < 100; i++) {
+            EXPECT_OK(tpool_future_timeout(futures[i], scheduler, 1000));
+        }
+        for (int i = 0; i < 100; i++) {
+            EXPECT(outcome(futures[i]), APR_ETIMEDOUT);
+        }
+        EXPECT(stats_of(tp).queued, 0);
+    }
+    finish(tp, &gate);
+}
+
 static void a_failing_run_ends_its_series(void)
 {
     tpool_t *tp = serve(start(sized(2, 2, 8)), NULL);
@@ -340,6 +365,7 @@ SUITE(schedule, TEST(tasks_run_in_order_of_time),
       TEST(the_largest_delay_neither_runs_nor_spins),
       TEST(completed_futures_leave_no_timer),
       TEST(a_full_pool_refuses_tasks_but_not_timeouts),
+      TEST(timing_out_gives_every_place_back_at_once),
       TEST(a_failing_run_ends_its_series),
       TEST(a_rate_counts_from_the_start_and_a_delay_from_the_end),
       TEST(cancelling_a_series_can_interrupt_its_run),
