@@ -43,6 +43,7 @@ AC_SUBST([TPOOL_CFLAGS],
 AC_CONFIG_FILES([
     Makefile
     lib/Makefile
+    examples/Makefile
     mod_tpool/Makefile
     tests/Makefile
     tests/unit/Makefile

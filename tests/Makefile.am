@@ -1,3 +1,5 @@
 SUBDIRS = unit bench/lib
 
-EXTRA_DIST = httpd rig $(srcdir)/bench/*.py bench/summary.lua
+TESTS = names.sh
+
+EXTRA_DIST = names.sh httpd rig $(srcdir)/bench/*.py bench/summary.lua
