@@ -21,7 +21,7 @@ static int passes_through(const request_rec *r)
 {
     const place_t *place = place_of(r);
 
-    return place && !place->pool && r->status == HTTP_OK;
+    return place && place->unwinds && r->status == HTTP_OK;
 }
 
 int offload_possible(const request_rec *r)
@@ -48,13 +48,14 @@ static int unwind(job_t *job, request_rec *r)
     return AP_FILTER_ERROR;
 }
 
-int offload_through_rewrite(request_rec *r)
+int offload_through_rewrite(place_t *place)
 {
+    request_rec *r = place->r;
     const kept_t *kept;
     job_t *job;
     int result;
 
-    place_make(r, NULL);
+    place->unwinds = 1;
     result = place_run_handlers(r);
     if (!r->next || r->next->output_filters) {
         return result;

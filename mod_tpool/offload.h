@@ -11,6 +11,6 @@ int offload_possible(const request_rec *r);
 int offload_serve(place_t *place);
 
 /* Run mod_rewrite's redirect so that its target can still be offloaded. */
-int offload_through_rewrite(request_rec *r);
+int offload_through_rewrite(place_t *place);
 
 #endif

@@ -15,6 +15,10 @@ typedef struct {
     pool_t *pool;           /* NULL while r only passes through a rewrite */
     tpool_budget_t *budget; /* the pool's, or that of error documents */
     crew_t *crew;           /* whose thread it has, if a tunnel would keep it */
+
+    /* While r only passes through a rewrite. */
+    pool_t *fallback; /* for a target that has no pool */
+    int unwinds;      /* the target may suspend */
 } place_t;
 
 place_t *place_make(request_rec *r, pool_t *pool);

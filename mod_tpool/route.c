@@ -64,17 +64,40 @@ static int serve_error_document(request_rec *r, pool_t *pool)
     return inplace_serve(place);
 }
 
-static int route(request_rec *r)
+/* Whether mod_rewrite's handler will take the request, to redirect it. */
+static int is_rewritten(const request_rec *r)
+{
+    static const char prefix[] = "redirect:";
+
+    return strcmp(r->handler, REWRITE_REDIRECT_HANDLER_NAME) == 0 && r->filename
+           && strncmp(r->filename, prefix, sizeof(prefix) - 1) == 0;
+}
+
+/* A rewrite does no work of its own, so only its target takes a place. */
+static int pass_through(request_rec *r, pool_t *pool)
+{
+    place_t *place = place_make(r, NULL);
+
+    place->fallback = pool;
+    return offload_possible(r) ? offload_through_rewrite(place) : DECLINED;
+}
+
+static pool_t *pool_for(const request_rec *r)
 {
     pool_t *pool = directives_pool(r);
+    const place_t *before = r->prev ? place_of(r->prev) : NULL;
 
-    if (!pool) {
-        return strcmp(r->handler, REWRITE_REDIRECT_HANDLER_NAME) == 0
-                       && offload_possible(r)
-                   ? offload_through_rewrite(r)
-                   : DECLINED;
+    return !pool && before ? before->fallback : pool;
+}
+
+static int route(request_rec *r)
+{
+    pool_t *pool = pool_for(r);
+
+    if (is_rewritten(r)) {
+        return pass_through(r, pool);
     }
-    if (strcmp(r->handler, STATUS_HANDLER) == 0) {
+    if (!pool || strcmp(r->handler, STATUS_HANDLER) == 0) {
         return DECLINED;
     }
     switch (visit_to(pool, r)) {

@@ -1,4 +1,5 @@
 """The server that most tests use, and ways to fill its pool."""
+import re
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable, Iterable, Sequence, TypeVar, Union
@@ -21,6 +22,12 @@ HUGE = 16 << 20
 # sent. With sendfile the handler returns first.
 SENDFILE = "EnableSendfile on"
 
+MOD_STATUS = """
+<Location /server-status>
+    SetHandler server-status
+</Location>
+"""
+
 
 def pool(name: str = "p", threads: int = 1, queue: int = 8,
          timeout: str = "60s", policy: str = "Abort", more: str = "") -> str:
@@ -37,6 +44,10 @@ def pool(name: str = "p", threads: int = 1, queue: int = 8,
 
 def use(name: str, path: str) -> str:
     return f"\n<Location {path}>\nTPoolUse {name}\n</Location>\n"
+
+
+def gated_php(backend: Backend) -> str:
+    return f"<?php echo file_get_contents('{backend.url}/?gate=g');"
 
 
 def in_parallel(count: int, function: Callable[[int], T]) -> list[T]:
@@ -135,6 +146,18 @@ class Site(Httpd):
             lambda: figures.items()
             <= dict(self.status()["connections"]).items(),
             lambda: f"{figures} in {self.status()['connections']}")
+
+    def server_status(self) -> dict[str, str]:
+        """mod_status's figures; needs MOD_STATUS."""
+        page = self.get("/server-status?auto", headers=CLOSE).text
+        return dict(re.findall(r"(.+): (.+)", page))
+
+    def wait_workers(self, **figures: int) -> None:
+        """Wait for so many `busy` or `idle` workers. The asking takes one."""
+        wanted = {f"{name.title()}Workers": str(count)
+                  for name, count in figures.items()}
+        wait_until(lambda: wanted.items() <= self.server_status().items(),
+                   lambda: f"{wanted} in {self.server_status()}")
 
     def wait_gone(self, pids: Sequence[int]) -> None:
         wait_until(lambda: not set(pids) & set(self.children()),

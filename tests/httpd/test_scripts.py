@@ -1,5 +1,5 @@
 """CGI and PHP under a pool's limits."""
-from sites import in_parallel, pool, statuses
+from sites import gated_php, in_parallel, pool, statuses
 
 CGI = """
 <Files *.cgi>
@@ -25,10 +25,6 @@ printf 'GET /?%s HTTP/1.1\\r\\n\\r\\n' "$QUERY_STRING" >&3
 read -r <&3
 printf 'Content-Type: text/plain\\n\\n%s' "$QUERY_STRING"
 """
-
-
-def gated_php(backend):
-    return f"<?php echo file_get_contents('{backend.url}/?gate=g');"
 
 
 def test_one_script_ending_does_not_kill_another(serve, backend):

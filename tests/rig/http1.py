@@ -105,6 +105,10 @@ class Client:
                              struct.pack("ii", 1, 0))
         self.close()
 
+    def half_close(self) -> "Client":
+        self.sock.shutdown(socket.SHUT_WR)
+        return self
+
     def send(self, target: str, method: str = "GET", headers: Headers = None,
              body: Body = None) -> "Client":
         self.sock.sendall(encode_request(method, target, headers, body))
