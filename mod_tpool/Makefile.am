@@ -9,6 +9,7 @@ mod_tpool_la_SOURCES = \
 	connection.c connection.h \
 	crew.c crew.h \
 	directives.c directives.h \
+	dismiss.c dismiss.h \
 	host.c host.h \
 	inplace.c inplace.h \
 	mod_tpool.c \

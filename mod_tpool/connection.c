@@ -27,7 +27,8 @@ static void carry_on(kept_t *kept);
 
 static kept_t *record_of(const conn_rec *c)
 {
-    return ap_get_module_config(c->conn_config, &tpool_module);
+    return host.offloads ? ap_get_module_config(c->conn_config, &tpool_module)
+                         : NULL;
 }
 
 kept_t *connection_kept(const conn_rec *c)

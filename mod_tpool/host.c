@@ -260,7 +260,8 @@ void host_fit(tpool_ledger_t *ledger, server_rec *s, apr_pool_t *ptemp)
 
     stream_workers = APR_RETRIEVE_OPTIONAL_FN(http2_get_num_workers);
     fit_workers(ledger, &demand, s);
-    if (stream_workers && host.threaded && demand.pools) {
+    host.streams = stream_workers && host.threaded && demand.pools;
+    if (host.streams) {
         fit_streams(ledger, &demand, s, ptemp);
     }
     if (host.offloads) {

@@ -8,6 +8,7 @@
 typedef struct {
     int threaded;
     int offloads;          /* the event MPM, with a pool in use */
+    int streams;           /* HTTP/2 is loaded, with a pool in use */
     apr_uint32_t slots;    /* ServerLimit */
     apr_uint32_t threads;  /* ThreadsPerChild */
     apr_uint32_t workers;  /* MaxRequestWorkers */

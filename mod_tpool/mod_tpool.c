@@ -3,6 +3,7 @@
  * in the parent and in each child. */
 #include "connection.h"
 #include "directives.h"
+#include "dismiss.h"
 #include "host.h"
 #include "registry.h"
 #include "route.h"
@@ -122,6 +123,7 @@ static void register_hooks(apr_pool_t *p)
     ap_hook_child_stopping(stop_child, NULL, NULL, APR_HOOK_MIDDLE);
     connection_hooks();
     directives_hooks();
+    dismiss_hooks();
     place_hooks();
     registry_hooks();
     route_hooks();

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "place.h"
+#include "dismiss.h"
 #include "tunnel.h"
 
 #include <http_connection.h>
@@ -111,6 +112,7 @@ static int refuse(const place_t *place)
     ap_log_rerror(APLOG_MARK, APLOG_DEBUG, 0, r, "pool %s refused %s: %s",
                   place->pool->name, r->uri,
                   tpool_ticket_name(place->ticket.state));
+    dismiss(r);
     if (place->ticket.state == TPOOL_TICKET_DISCARDED) {
         return discard(r);
     }

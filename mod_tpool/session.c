@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "session.h"
 #include "connection.h"
+#include "dismiss.h"
 #include "host.h"
 
 #include <http_connection.h>
@@ -44,9 +45,12 @@ static int move_session(conn_rec *c)
 {
     kept_t *kept;
 
-    if (!host.sessions || c->master || !c->cs || c->aborted
-        || connection_kept(c)
+    if (!host.streams || c->master || c->aborted || connection_kept(c)
         || (strncmp(ap_get_protocol(c), "h2", 2) != 0 && !sends_preface(c))) {
+        return DECLINED;
+    }
+    if (!host.sessions) {
+        dismiss_prepare(c);
         return DECLINED;
     }
     kept = connection_get(c);

@@ -3,8 +3,9 @@ import time
 
 import pytest
 
-from rig import wait_until
-from sites import MOD_STATUS, gated_php, in_parallel, pool, statuses, use
+from rig import pattern, wait_until
+from sites import (MOD_STATUS, SENDFILE, gated_php, in_parallel, pool,
+                   statuses, use)
 
 HTTP1 = [("event", "http1"), ("worker", "http1"), ("prefork", "http1")]
 HTTP2 = [("event", "http2"), ("worker", "http2")]
@@ -33,20 +34,19 @@ class Stage:
     def ask(self, target):
         """Send a request on a new connection; the result reads its status.
 
-        As a browser does, the client stays until the server ends the
-        connection.
+        The client then stays, unless the server says GOAWAY.
         """
-        if self.protocol == "http2":
-            client = self.site.connect_h2()
-            stream = client.send(target)
-            return lambda: client.read(stream).status
-        client = self.site.connect().send(target)
+        if self.protocol == "http1":
+            client = self.site.connect().send(target)
+            return lambda: client.read().status
+        client = self.site.connect_h2()
+        stream = client.send(target)
 
         def read():
-            response = client.read()
-            if response.headers.get("connection") == "close":
-                client.close()
-            return response.status
+            status = client.read(stream).status
+            if status == 503 and self.site.mpm == "worker":
+                client.leave_when_told()
+            return status
         return read
 
     def burst(self, count, meanwhile):
@@ -138,7 +138,7 @@ def test_30_waiters_hold_no_worker_on_event(stage, protocol, handler):
 def test_two_flooded_pools_keep_to_their_shares(serve, mpm):
     site = serve(pool(queue=100), pool("q", queue=100), use("q", "/free/"),
                  mpm=mpm, children=2, threads=16)
-    for name, target, share in ("p", "/p/app/", 18), ("q", "/free/", 4):
+    for name, target, share in ("p", "/p/app/", 18), ("q", "/free/", 5):
         site.flood(share, target + "?gate=g")
         site.wait_pool(name, active=1, queued=share - 1)
         assert site.get(target).status == 503
@@ -229,3 +229,19 @@ def test_mod_status_counts_the_requests_of_kept_connections(serve, protocol):
     logged = [line for line in site.access_log() if "server-" not in line]
     assert int(page["Total Accesses"]) in (len(logged), len(logged) - 1)
     assert 1000 <= int(page["Total kBytes"]) < 1000 + len(logged) * 4
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_rejection_on_worker_ends_http2_after_its_other_streams(
+        serve, backend, tls):
+    site = serve(pool(queue=0), SENDFILE, mpm="worker", http2=True, tls=tls)
+    site.write("big", pattern(1 << 20))
+    client = site.connect_h2(tls)
+    running = client.send("/p/app/?gate=g")
+    backend.wait_active(1)
+    assert client.request("/p/file").status == 503
+    assert client.request("/big").body == pattern(1 << 20)
+    assert client.request("/free/", "POST", bytes(99999)).body == bytes(99999)
+    backend.open("g")
+    assert client.read(running).text == "ok\n"
+    client.leave_when_told()

@@ -71,6 +71,12 @@ class H2Client:
         self._h2.reset_stream(stream, cancel)
         self._flush()
 
+    def leave_when_told(self) -> None:
+        """Wait for the server to end the connection, and close it."""
+        while self.sock.recv(65536):
+            pass
+        self.close()
+
     def _flush(self) -> None:
         if data := self._h2.data_to_send():
             self.sock.sendall(data)

@@ -88,6 +88,7 @@ class Httpd:
                  env: Optional[Mapping[str, str]] = None,
                  open_files: Optional[tuple[int, int]] = None) -> None:
         allow_many_sockets()
+        self.mpm = mpm
         self.root = shared_folder("tpool-httpd-")
         self.docs = self.folder("docs")
         self.config_path = self.root / "httpd.conf"
