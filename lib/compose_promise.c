@@ -4,6 +4,8 @@
 #include "future.h"
 #include "tpool_compose.h"
 
+#include <pthread.h>
+
 struct tpool_promise_t {
     tpool_future_t future;
 };
@@ -16,15 +18,22 @@ apr_status_t tpool_promise_create(tpool_promise_t **promise,
     return *future ? APR_SUCCESS : APR_ENOMEM;
 }
 
-/* A waiter that wakes may release the promise before its dependents are told.
- */
+static void release(void *future)
+{
+    tpool_future_release(future);
+}
+
+/* A waiter that wakes may release the promise before its dependents are told,
+ * and one of those may end this thread. */
 static apr_status_t settle(tpool_promise_t *promise, apr_status_t status,
                            void *result)
 {
     tpool_future_t *future = tpool_future_retain(&promise->future);
-    bool settled = future_complete(future, status, result);
+    volatile bool settled; /* pthread_cleanup_push() calls setjmp() */
 
-    tpool_future_release(future);
+    pthread_cleanup_push(release, future);
+    settled = future_complete(future, status, result);
+    pthread_cleanup_pop(1);
     return settled ? APR_SUCCESS : APR_EBUSY;
 }
 

@@ -145,25 +145,29 @@ apr_status_t tpool_invoke_any(void **result, tpool_t *tp,
     apr_time_t deadline = wait_deadline(timeout);
     bool valid = count > 0 && count <= APR_SIZE_MAX / sizeof(void *);
     apr_status_t status = valid ? APR_ENOMEM : APR_EINVAL;
-    batch_t batch = { 0 };
+    apr_pool_t *scratch;
     tpool_completions_t *ended;
     void *found = NULL;
 
     if (valid
-        && apr_pool_create_unmanaged_ex(&batch.scratch, NULL, NULL)
-               == APR_SUCCESS) {
-        batch.futures = apr_palloc(batch.scratch, count * sizeof(void *));
-        if (batch.futures) {
-            status = tpool_completions_create(&ended, batch.scratch);
+        && apr_pool_create_unmanaged_ex(&scratch, NULL, NULL) == APR_SUCCESS) {
+        tpool_future_t **futures = apr_palloc(scratch, count * sizeof(void *));
+
+        if (futures) {
+            status = tpool_completions_create(&ended, scratch);
         }
         if (status == APR_SUCCESS) {
-            status = create_all(batch.futures, tasks, count);
+            status = create_all(futures, tasks, count);
         }
         if (status == APR_SUCCESS) {
-            batch.count = count;
+            batch_t batch = { futures, count, scratch };
+
             status = race(&found, tp, &batch, ended, deadline);
+            end_batch(&batch);
         }
-        end_batch(&batch);
+        else {
+            apr_pool_destroy(scratch);
+        }
     }
     if (result) {
         *result = status == APR_SUCCESS ? found : NULL;

@@ -86,7 +86,8 @@ static void take_turn(int number)
     if (!get_place(&guest, number)) {
         _exit(2);
     }
-    board->over_limit |= __builtin_popcount(board->inside |= me) > LIMIT;
+    board->over_limit |=
+        __builtin_popcount(atomic_fetch_or(&board->inside, me) | me) > LIMIT;
     board->turn_of[number] = ++board->turns;
     board->inside &= ~me;
     depart(budget, &guest);

@@ -140,10 +140,8 @@ static apr_status_t fail_third(void *latch, void **result)
 static void timing_out_gives_every_place_back_at_once(void)
 {
     gate_t gate = { 0 };
-    tpool_t *tp = start_held(sized(1, 1, 100), &gate);
-    tpool_scheduler_t *scheduler;
+    tpool_t *tp = serve(start_held(sized(1, 1, 100), &gate), NULL);
 
-    EXPECT_OK(tpool_scheduler_create(&scheduler, tp, NULL, test_pool));
     for (int round = 0; round < 2; round++) {
         tpool_future_t *futures[100];
 
