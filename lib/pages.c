@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "pages.h"
 
+#include <apr_general.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* Producers and consumers meet at the queue's lock once a page, which costs
+ * several transfers of cache lines. */
+#define MIN_SIZE 16384
 
 static apr_size_t extent_bytes(const pages_t *pages, int extent)
 {
@@ -11,7 +16,7 @@ static apr_size_t extent_bytes(const pages_t *pages, int extent)
 
 void pages_init(pages_t *pages, apr_size_t bytes)
 {
-    apr_size_t size = (apr_size_t)sysconf(_SC_PAGESIZE);
+    apr_size_t size = APR_ALIGN(MIN_SIZE, (apr_size_t)sysconf(_SC_PAGESIZE));
 
     *pages = (pages_t){ .size = size, .first = bytes / size + 4 };
 }

@@ -11,7 +11,7 @@
 #define PAGES_EXTENTS 28
 
 typedef struct {
-    apr_size_t size;  /* of a page, in bytes */
+    apr_size_t size;  /* of a page: a multiple of the system's */
     apr_size_t first; /* pages in the first extent */
     apr_size_t used;  /* pages handed out since the last reset */
     char *kept;       /* the page that the last reset spared */

@@ -30,8 +30,9 @@ apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf, apr_pool_t *p)
         reserved = 0;
     }
     pages_init(&queue->pages, reserved * (queue->slot_size + 1));
+    queue->block_size = queue->pages.size;
     queue->block_slots =
-        (queue->pages.size - sizeof(block_t)) / queue->slot_size;
+        (queue->block_size - sizeof(block_t)) / queue->slot_size;
     block = pages_take(&queue->pages);
     if (!block) {
         return APR_ENOMEM;
@@ -101,6 +102,9 @@ bool queue_extend(queue_t *queue)
         block = new_block(queue);
     }
     if (block && block != last) {
+        for (int offset = 0; offset < QUEUE_LOOKAHEAD; offset += CACHE_LINE) {
+            prefetch_to_write(block->slots + offset);
+        }
         block->previous = last;
         STORE(&block->next, NULL, relaxed);
         STORE(&last->next, block, relaxed);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A pool's queue: many producers, many consumers, one compare-and-swap each.
  *
- * Jobs lie in a chain of page-sized blocks, which are reused, so the queue's
+ * Jobs lie in a chain of blocks, which are reused, so the queue's
  * capacity is only a number. Two words count positions, in their high bits,
  * modulo 2^44:
  *
@@ -38,6 +38,11 @@
 #define QUEUE_LOCKED ((apr_uint64_t)1)
 #define QUEUE_IDLE ((apr_uint64_t)2)
 
+/* A producer asks for cache lines this many bytes ahead of its slot. Consumers
+ * had them last, and each compare-and-swap waits for the stores before it, so
+ * otherwise the producer would stall for a whole transfer at every line. */
+#define QUEUE_LOOKAHEAD 1024
+
 typedef struct {
     atomic_u64 stamp;
     _Atomic(tpool_task_fn) fn;
@@ -66,6 +71,7 @@ typedef struct {
     /* Read by both, and seldom written. */
     _Alignas(2 * CACHE_LINE) atomic_u64 capacity;
     apr_size_t slot_size;
+    apr_size_t block_size;
     apr_size_t block_slots;
     bool timed;
     bool by_priority;
@@ -206,7 +212,8 @@ static ALWAYS_INLINE claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
                                          const job_t *job, unsigned *losses)
 {
     /* Acquire: pairs with the release in queue_extend(). */
-    slot_t *slot = queue_slot(queue, LOAD(&queue->tail_block, acquire), tail);
+    block_t *block = LOAD(&queue->tail_block, acquire);
+    slot_t *slot = queue_slot(queue, block, tail);
 
     if (UNLIKELY(!slot)) {
         return queue_extend(queue) ? CLAIM_LOST : CLAIM_NO_MEMORY;
@@ -218,6 +225,9 @@ static ALWAYS_INLINE claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
         return CLAIM_LOST;
     }
     queue_write(queue, slot, tail, job);
+    if ((char *)slot < (char *)block + queue->block_size - QUEUE_LOOKAHEAD) {
+        prefetch_to_write((char *)slot + QUEUE_LOOKAHEAD);
+    }
     return CLAIM_WON;
 }
 

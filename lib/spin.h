@@ -25,6 +25,17 @@ static inline void spin_pause(unsigned count)
     }
 }
 
+/* Start to take a cache line from whichever core has it. It never faults. */
+static inline void prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__)
+    /* For plain x86-64 the builtin asks only for a copy to read. */
+    __asm__("prefetchw %a0" : : "p"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* After a lost compare-and-swap: leave the winner the cache line for a run of
  * operations. `*losses` starts at 0. */
 static inline void spin_back_off(unsigned *losses)

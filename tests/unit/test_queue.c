@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static tpool_conf_t ordered(tpool_order_e order, apr_size_t queue_size)
 {
@@ -121,14 +122,16 @@ static void a_task_is_not_started_after_its_deadline(void)
 
 static apr_size_t resident_bytes(const pages_t *pages)
 {
+    const apr_size_t step = (apr_size_t)getpagesize();
     apr_size_t bytes = 0;
 
     for (int i = 0; i < PAGES_EXTENTS && pages->extents[i]; i++) {
-        for (apr_size_t page = 0; page < pages->first << i; page++) {
+        for (apr_size_t at = 0; at < (pages->first << i) * pages->size;
+             at += step) {
             unsigned char resident = 0;
 
-            mincore(pages->extents[i] + page * pages->size, 1, &resident);
-            bytes += (resident & 1) * pages->size;
+            mincore(pages->extents[i] + at, 1, &resident);
+            bytes += (resident & 1) * step;
         }
     }
     return bytes;
@@ -140,7 +143,7 @@ static void a_long_queue_is_compact_and_gives_memory_back(void)
     tpool_t *tp = start(sized(1, 1, TPOOL_UNBOUNDED));
     const pages_t *pages = &tp->queue.pages;
 
-    EXPECT(resident_bytes(pages), pages->size);
+    EXPECT(resident_bytes(pages), getpagesize());
     for (int round = 0; round < 2; round++) {
         gate_t gate = { 0 };
 
