@@ -73,10 +73,10 @@ int main(void)
     tpool_budget_stats_get(budget, &stats);
     printf("%" APR_UINT64_T_FMT " completed, %" APR_UINT64_T_FMT
            " lost, %" APR_UINT64_T_FMT " running, limit %s\n",
-           stats.tickets[TPOOL_TICKET_COMPLETED],
-           stats.tickets[TPOOL_TICKET_LOST],
-           stats.tickets[TPOOL_TICKET_RUNNING],
-           stats.peak_running <= PLACES ? "kept" : "passed");
+           stats.counts.tickets[TPOOL_TICKET_COMPLETED],
+           stats.counts.tickets[TPOOL_TICKET_LOST],
+           stats.counts.tickets[TPOOL_TICKET_RUNNING],
+           stats.counts.peak_running <= PLACES ? "kept" : "passed");
     apr_terminate();
     return EXIT_SUCCESS;
 }

@@ -12,11 +12,13 @@ include_HEADERS = \
 	tpool_future.h \
 	tpool_interrupt.h \
 	tpool_invoke.h \
+	tpool_meter.h \
 	tpool_schedule.h \
 	tpool_stats.h
 
 libtpool_la_SOURCES = \
 	atomic.h \
+	admission.c \
 	backlog.c \
 	budget.c budget.h \
 	completions.c \
@@ -30,6 +32,7 @@ libtpool_la_SOURCES = \
 	invoke.c \
 	job.h \
 	ledger.c ledger.h \
+	meter.c meter.h \
 	pages.c pages.h \
 	pool.c pool.h \
 	queue.c queue.h \
@@ -41,6 +44,9 @@ libtpool_la_SOURCES = \
 	spin.h \
 	stats.c \
 	submit.c \
+	times.c \
+	usage.c usage.h \
+	visit.c visit.h \
 	wait.c wait.h \
 	wheel.c wheel.h \
 	worker.c

@@ -45,13 +45,14 @@ static void file(roll_t *roll, entry_t *entry)
     }
     if (state == TPOOL_TICKET_WAITING) {
         chain_append(roll, &roll->page->queue, entry);
-        roll->seats[entry->member].waiting++;
+        roll->seats[entry->member].has.waiting++;
     }
     else if (entry->untold) {
         chain_append(roll, &roll->seats[entry->member].mail, entry);
     }
     if (!is_final(state)) {
-        roll->page->stats.tickets[state]++;
+        roll->page->counts.tickets[state]++;
+        roll->seats[entry->member].has.running += state == TPOOL_TICKET_RUNNING;
     }
 }
 
@@ -62,13 +63,14 @@ static void unfile(roll_t *roll, const entry_t *entry)
 
     if (state == TPOOL_TICKET_WAITING) {
         chain_remove(roll, &roll->page->queue, entry);
-        roll->seats[entry->member].waiting--;
+        roll->seats[entry->member].has.waiting--;
     }
     else if (entry->untold) {
         chain_remove(roll, &roll->seats[entry->member].mail, entry);
     }
     if (!is_final(state)) {
-        roll->page->stats.tickets[state]--;
+        roll->page->counts.tickets[state]--;
+        roll->seats[entry->member].has.running -= state == TPOOL_TICKET_RUNNING;
     }
 }
 
@@ -137,7 +139,7 @@ entry_t *roll_add(roll_t *roll, tpool_ticket_t *ticket, tpool_ticket_e *state,
 
 void roll_move(roll_t *roll, entry_t *entry, tpool_ticket_e state)
 {
-    apr_uint64_t *tickets = roll->page->stats.tickets;
+    apr_uint64_t *tickets = roll->page->counts.tickets;
     int counted = entry_state(entry) == TPOOL_TICKET_DETACHED;
 
     unfile(roll, entry);
@@ -209,9 +211,9 @@ static void repair(roll_t *roll)
     page->queue = (chain_t){ 0 };
     page->free = 0;
     memset(roll->seats, 0, roll->ledger->members * sizeof(seat_t));
-    memset(page->stats.tickets, 0,
-           TPOOL_TICKET_COMPLETED * sizeof(page->stats.tickets[0]));
-    STORE(&page->limit, page->stats.conf.max_running, relaxed);
+    memset(page->counts.tickets, 0,
+           TPOOL_TICKET_COMPLETED * sizeof(page->counts.tickets[0]));
+    STORE(&page->limit, page->conf.max_running, relaxed);
     for (apr_uint32_t i = page->used; i > 0; i--) {
         if (entry_state(&roll->entries[i]) == TPOOL_TICKET_NEW) {
             file(roll, &roll->entries[i]);
@@ -238,7 +240,7 @@ int roll_purge(roll_t *roll, apr_uint32_t member)
 
         if (state != TPOOL_TICKET_NEW && entry->member == member) {
             set_state(entry, TPOOL_TICKET_NEW);
-            roll->page->stats.tickets[TPOOL_TICKET_LOST] +=
+            roll->page->counts.tickets[TPOOL_TICKET_LOST] +=
                 state < TPOOL_TICKET_DETACHED;
             found = 1;
         }
@@ -288,6 +290,7 @@ apr_status_t roll_create(roll_t *roll, tpool_ledger_t *ledger, apr_uint32_t id,
                       .entries = (void *)((char *)memory + entries),
                       .scratch = (void *)((char *)memory + scratch) };
     recount_holds(roll, 0);
+    meter_start(&roll->page->meter, tpool_now());
 
     /* APR's process mutex hides the death of its holder from the next one. */
     pthread_mutexattr_init(&attr);

@@ -9,6 +9,7 @@
 #define TPOOL_ROLL_H
 
 #include "ledger.h"
+#include "meter.h"
 
 #include <pthread.h>
 
@@ -35,18 +36,21 @@ typedef struct {
 /* What a budget keeps for each member. */
 typedef struct {
     chain_t mail;
-    apr_uint32_t waiting;
+    tpool_member_stats_t has;
 } seat_t;
 
 /* All under `lock`. */
 typedef struct {
     pthread_mutex_t lock;
-    atomic_u32 limit; /* stats.conf.max_running, for readers without it */
+    atomic_u32 limit; /* on running tickets; also read without the lock */
     chain_t queue;    /* oldest first */
     apr_uint32_t free;
     apr_uint32_t used; /* no later entry is in use */
     apr_uint64_t serial;
-    tpool_budget_stats_t stats;
+    atomic_u64 sample_due; /* see tpool_budget_watch(); needs no lock */
+    tpool_budget_conf_t conf;
+    tpool_budget_counts_t counts;
+    meter_t meter;
 } roll_page_t;
 
 /* A process's view of a roll. */

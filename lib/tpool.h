@@ -14,6 +14,7 @@
 #include "tpool_future.h"
 #include "tpool_interrupt.h"
 #include "tpool_invoke.h"
+#include "tpool_meter.h"
 #include "tpool_schedule.h"
 #include "tpool_stats.h"
 

@@ -15,7 +15,7 @@
 #ifndef TPOOL_BUDGET_H
 #define TPOOL_BUDGET_H
 
-#include "tpool_base.h"
+#include "tpool_meter.h"
 
 #include <sys/types.h>
 
@@ -71,6 +71,8 @@ typedef enum {
     TPOOL_TICKET_EVICTED,
     /** Rejected: the budget holds its share of the workers. */
     TPOOL_TICKET_NO_SHARE,
+    /** Rejected: the budget is draining. */
+    TPOOL_TICKET_CLOSED,
     /** Rejected: it had a place, but its owner could not start the work. */
     TPOOL_TICKET_NO_THREAD,
     /** It waited for as long as the budget allows. */
@@ -82,6 +84,13 @@ typedef enum {
     /** The number of states. */
     TPOOL_TICKET_STATES
 } tpool_ticket_e;
+
+/** Private: a reading of how a thread has spent its time. */
+typedef struct {
+    apr_time_t at;                 /**< When; 0 for no reading. */
+    apr_interval_time_t computing; /**< On a processor. */
+    apr_interval_time_t runnable;  /**< Waiting for one. */
+} tpool_usage_t;
 
 /** One piece of work's claim on a budget. */
 typedef struct tpool_ticket_t tpool_ticket_t;
@@ -117,7 +126,19 @@ struct tpool_ticket_t {
     apr_uint32_t entry;
     /** Private. */
     tpool_ticket_t *next;
+    /** Private. */
+    tpool_usage_t usage;
 };
+
+/** Whether a budget takes work, and starts it. */
+typedef enum {
+    /** It does both. */
+    TPOOL_GATE_OPEN,
+    /** It starts nothing. Tickets queue, within the size and the timeout. */
+    TPOOL_GATE_PAUSED,
+    /** It finishes what it has, and rejects newcomers. */
+    TPOOL_GATE_DRAINING
+} tpool_gate_e;
 
 /** A budget's limits. */
 typedef struct {
@@ -129,27 +150,47 @@ typedef struct {
     apr_interval_time_t queue_timeout;
     /** Abort, CallerRuns, Discard or DiscardOldest. */
     tpool_reject_e reject;
+    /** Open, paused or draining. */
+    tpool_gate_e gate;
 } tpool_budget_conf_t;
 
-/** A budget's figures, for all processes, from one moment. */
+/** A budget's gauges and counters. */
 typedef struct {
-    /** The limits in force. */
-    tpool_budget_conf_t conf;
     /**
      * By state: for one that is not final, the tickets in it now; for a final
      * one, all that ever reached it. A detached ticket is already counted as
      * completed.
      */
     apr_uint64_t tickets[TPOOL_TICKET_STATES];
-    /** The sum of the states that are rejections. */
-    apr_uint64_t rejected;
     /** How many tickets ever ran over the limit. */
     apr_uint64_t caller_runs;
     /** The most that ran at once, within the limit. */
     apr_uint32_t peak_running;
     /** The most that waited at once. */
     apr_uint32_t peak_waiting;
+} tpool_budget_counts_t;
+
+/** A budget's figures, for all processes, from one moment. */
+typedef struct {
+    /** The limits as they were set. */
+    tpool_budget_conf_t conf;
+    /** The limit on running tickets that is in force. */
+    apr_uint32_t limit;
+    /** The gauges and counters. */
+    tpool_budget_counts_t counts;
+    /** The sum of the states that are rejections. */
+    apr_uint64_t rejected;
+    /** The traffic since the budget was made. */
+    tpool_traffic_t total;
+    /** The traffic of the last 30 to 60 seconds. */
+    tpool_traffic_t recent;
 } tpool_budget_stats_t;
+
+/** What one process has in a budget. */
+typedef struct {
+    apr_uint32_t running; /**< Tickets that have a place. */
+    apr_uint32_t waiting; /**< Tickets in the queue. */
+} tpool_member_stats_t;
 
 /**
  * Make a ledger, in anonymous shared memory that children inherit.
@@ -243,6 +284,10 @@ TPOOL_API void tpool_budget_destroy(tpool_budget_t *budget);
 TPOOL_API apr_status_t tpool_budget_conf_set(tpool_budget_t *budget,
                                              const tpool_budget_conf_t *conf);
 
+/** Read the limits as they were set. */
+TPOOL_API void tpool_budget_conf_get(tpool_budget_t *budget,
+                                     tpool_budget_conf_t *conf);
+
 /** Read the limit on running tickets, without the lock. */
 TPOOL_API apr_uint32_t tpool_budget_limit(const tpool_budget_t *budget);
 
@@ -273,6 +318,14 @@ TPOOL_API int tpool_budget_withdraw(tpool_budget_t *budget,
                                     tpool_ticket_t *ticket);
 
 /**
+ * Say that a running ticket's work starts now, on this thread, which will also
+ * detach it or leave. This is optional. For 50 tickets a second at most, it
+ * samples the thread's use of the processor, which takes system calls.
+ */
+TPOOL_API void tpool_budget_watch(tpool_budget_t *budget,
+                                  tpool_ticket_t *ticket);
+
+/**
  * Give back a running ticket's place and workers while its work goes on, as
  * for a connection that has become a tunnel.
  * @return Non-zero, or zero if the limit on TPOOL_HOLD_DETACHED is reached;
@@ -295,6 +348,24 @@ TPOOL_API void tpool_budget_leave(tpool_budget_t *budget,
 /** Read a budget's figures, from any process that knows it. */
 TPOOL_API void tpool_budget_stats_get(tpool_budget_t *budget,
                                       tpool_budget_stats_t *stats);
+
+/**
+ * Read a budget's last seconds, up to TPOOL_HISTORY of them.
+ * @param budget The budget.
+ * @param seconds Filled oldest first. The last is the one that is under way.
+ * @param room The most to read.
+ * @return How many were read.
+ */
+TPOOL_API int tpool_budget_history(tpool_budget_t *budget,
+                                   tpool_second_t *seconds, int room);
+
+/**
+ * Read what each process has in a budget.
+ * @param budget The budget.
+ * @param members Room for the ledger's `processes`, filled by member number.
+ */
+TPOOL_API void tpool_budget_members(tpool_budget_t *budget,
+                                    tpool_member_stats_t *members);
 
 /** A state's name, such as "timed_out": a constant string. */
 TPOOL_API const char *tpool_ticket_name(tpool_ticket_e state);

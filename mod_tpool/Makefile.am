@@ -6,23 +6,31 @@ moduledir = $(HTTPD_MODULEDIR)
 module_LTLIBRARIES = mod_tpool.la
 
 mod_tpool_la_SOURCES = \
+	admin.c admin.h \
+	board.c board.h \
 	connection.c connection.h \
 	crew.c crew.h \
+	describe.c describe.h \
 	directives.c directives.h \
 	dismiss.c dismiss.h \
 	host.c host.h \
 	inplace.c inplace.h \
+	journal.c journal.h \
+	metric.c metric.h \
 	mod_tpool.c \
 	module.h \
 	offload.c offload.h \
+	page.c page.h \
 	place.c place.h \
 	poller.c poller.h \
 	pool.c pool.h \
 	registry.c registry.h \
 	route.c route.h \
+	scrape.c scrape.h \
 	session.c session.h \
 	setting.c setting.h \
 	slot.c slot.h \
+	snapshot.c snapshot.h \
 	status.c status.h \
 	tunnel.c tunnel.h
 mod_tpool_la_LDFLAGS = -module -avoid-version

@@ -13,8 +13,15 @@ typedef struct {
     pool_t *pool;
 } use_t;
 
+typedef enum {
+    FLAG_UNSET,
+    FLAG_OFF,
+    FLAG_ON
+} flag_e;
+
 typedef struct {
     const use_t *use; /* NULL: as the enclosing section */
+    flag_e admin;
 } section_t;
 
 static apr_array_header_t *uses;
@@ -29,19 +36,36 @@ void *directives_create(apr_pool_t *p, char *path)
 void *directives_merge(apr_pool_t *p, void *base, void *add)
 {
     section_t *merged = apr_pmemdup(p, add, sizeof(*merged));
+    const section_t *outer = base;
 
-    if (!merged->use) {
-        merged->use = ((const section_t *)base)->use;
-    }
+    merged->use = merged->use ? merged->use : outer->use;
+    merged->admin = merged->admin ? merged->admin : outer->admin;
     return merged;
+}
+
+static const section_t *section_of(const request_rec *r)
+{
+    return ap_get_module_config(r->per_dir_config, &tpool_module);
 }
 
 pool_t *directives_pool(const request_rec *r)
 {
-    const section_t *section =
-        ap_get_module_config(r->per_dir_config, &tpool_module);
+    const use_t *use = section_of(r)->use;
 
-    return section->use ? section->use->pool : NULL;
+    return use ? use->pool : NULL;
+}
+
+int directives_admin(const request_rec *r)
+{
+    return section_of(r)->admin == FLAG_ON;
+}
+
+static const char *set_flag(cmd_parms *cmd, void *config, int on)
+{
+    flag_e *flag = (void *)((char *)config + (apr_size_t)cmd->info);
+
+    *flag = on ? FLAG_ON : FLAG_OFF;
+    return ap_check_cmd_context(cmd, NOT_IN_HTACCESS | NOT_IN_LIMIT);
 }
 
 static const char *use_pool(cmd_parms *cmd, void *config, const char *name)
@@ -180,6 +204,10 @@ const command_rec directives[] = {
     SETTING("TPoolRejectPolicy", "Abort, CallerRuns, Discard or DiscardOldest"),
     SETTING("TPoolCoreThreads", "the threads that each child keeps warm"),
     SETTING("TPoolIdleTimeout", "how long other threads idle, such as 60s"),
+    SETTING("TPoolStuckTime", "when a handler counts as stuck, such as 60s"),
+    AP_INIT_FLAG(
+        "TPoolStatusAdmin", set_flag, (void *)APR_OFFSETOF(section_t, admin),
+        RSRC_CONF | ACCESS_CONF, "whether the status page may change pools"),
     AP_INIT_TAKE1("TPoolUse", use_pool, NULL, RSRC_CONF | ACCESS_CONF,
                   "the name of a pool, or " NO_POOL),
     { 0 }
@@ -230,8 +258,48 @@ static int find_used_pools(apr_pool_t *pconf, apr_pool_t *plog,
     return OK;
 }
 
+static void print_use(apr_file_t *out, const ap_directive_t *where)
+{
+    apr_file_printf(out, "    used at %s:%d in", where->filename,
+                    where->line_num);
+    for (const ap_directive_t *in = where->parent; in; in = in->parent) {
+        apr_file_printf(out, " %s %s%s", in->directive, in->args,
+                        in->parent ? " in" : "");
+    }
+    apr_file_puts(where->parent ? "\n" : " the whole server\n", out);
+}
+
+static void dump_pools(apr_pool_t *pconf, server_rec *s)
+{
+    apr_file_t *out;
+
+    (void)s;
+    if (!ap_exists_config_define("DUMP_TPOOLS")
+        || apr_file_open_stdout(&out, pconf) != APR_SUCCESS) {
+        return;
+    }
+    apr_file_printf(out, "Thread pools: %d\n", pool_count());
+    for (int i = 0; i < pool_count(); i++) {
+        const pool_t *pool = pool_at(i);
+
+        apr_file_printf(out, "%s (%s:%d)\n", pool->name, pool->where->filename,
+                        pool->where->line_num);
+        for (const setting_t *at = settings; at->directive; at++) {
+            apr_file_printf(out, "    %s %s\n", at->directive,
+                            setting_print(at, pool, pconf));
+        }
+        for (int j = 0; j < uses->nelts; j++) {
+            if (APR_ARRAY_IDX(uses, j, use_t *)->pool == pool) {
+                print_use(out, APR_ARRAY_IDX(uses, j, use_t *)->where);
+            }
+        }
+        apr_file_puts(pool->used ? "" : "    not used\n", out);
+    }
+}
+
 void directives_hooks(void)
 {
+    ap_hook_test_config(dump_pools, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_pre_config(forget_config, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_check_config(find_used_pools, NULL, NULL, APR_HOOK_MIDDLE);
 }

@@ -14,4 +14,7 @@ void directives_hooks(void);
 /* The pool that TPoolUse gives a request, or NULL. */
 pool_t *directives_pool(const request_rec *r);
 
+/* Whether TPoolStatusAdmin is on for a request. */
+int directives_admin(const request_rec *r);
+
 #endif

@@ -266,9 +266,8 @@ void host_fit(tpool_ledger_t *ledger, server_rec *s, apr_pool_t *ptemp)
     }
     if (host.offloads) {
         /* The headroom is for limits that are raised without a restart. */
-        apr_uint32_t room = 2 * demand.requests + 1024;
-
-        fit_accept_limit(fit_files(ledger, &demand, room, s), s, ptemp);
+        host.room = fit_files(ledger, &demand, 2 * demand.requests + 1024, s);
+        fit_accept_limit(host.room, s, ptemp);
         APR_REGISTER_OPTIONAL_FN(http2_get_num_workers);
     }
 }

@@ -5,6 +5,7 @@
 #include "directives.h"
 #include "dismiss.h"
 #include "host.h"
+#include "journal.h"
 #include "registry.h"
 #include "route.h"
 #include "session.h"
@@ -61,7 +62,7 @@ static int start_generation(apr_pool_t *pconf, apr_pool_t *plog,
  * ended. */
 static apr_status_t start_threads(apr_uint32_t member, apr_pool_t *pchild)
 {
-    census_t *census = &route_error_pool()->census[member];
+    census_t *census = &route_error_pool()->tally->census[member];
     apr_status_t rv = APR_SUCCESS;
 
     for (int i = 0; i < pool_count() && rv == APR_SUCCESS; i++) {
@@ -70,7 +71,7 @@ static apr_status_t start_threads(apr_uint32_t member, apr_pool_t *pchild)
                              .core = pool->core_threads,
                              .max = pool->limits.max_running + host.threads,
                              .idle_timeout = pool->idle_timeout,
-                             .census = &pool->census[member] };
+                             .census = &pool->tally->census[member] };
 
         if (pool->used) {
             rv = crew_start(&pool->crew, &conf, pchild);
@@ -93,6 +94,7 @@ static void start_child(apr_pool_t *pchild, server_rec *s)
     if (!host.threaded) {
         membership = s->process->pool;
     }
+    board_init();
     rv = tpool_ledger_join(&member, registry_ledger(), host.offloads,
                            membership);
     if (rv == APR_SUCCESS && host.offloads) {
@@ -121,10 +123,11 @@ static void register_hooks(apr_pool_t *p)
     /* Last, so that its threads are joined before other modules clean up. */
     ap_hook_child_init(start_child, NULL, NULL, APR_HOOK_REALLY_LAST);
     ap_hook_child_stopping(stop_child, NULL, NULL, APR_HOOK_MIDDLE);
+    board_hooks();
     connection_hooks();
     directives_hooks();
     dismiss_hooks();
-    place_hooks();
+    journal_hooks();
     registry_hooks();
     route_hooks();
     session_hooks();

@@ -121,10 +121,19 @@ static void stop_watching(kept_t *kept)
     }
 }
 
+/* The spare threads are for requests that have given their place back and are
+ * being logged, and for refusals. */
+static void size_crew(const place_t *place)
+{
+    crew_resize(&place->pool->crew,
+                tpool_budget_limit(place->budget) + host.threads);
+}
+
 static void on_decided(tpool_ticket_t *ticket)
 {
     job_t *job = ticket->arg;
 
+    size_crew(job->place);
     apr_atomic_set32(&job->decided, 1);
     stop_watching(job->kept);
     connection_release(job->kept);
@@ -180,9 +189,7 @@ int offload_serve(place_t *place)
         return inplace_run(place);
     }
 
-    /* The spare threads are for requests that have given their place back and
-     * are being logged, and for refusals. */
-    crew_resize(crew, tpool_budget_limit(place->budget) + host.threads);
+    size_crew(place);
     job->waited = state == TPOOL_TICKET_WAITING;
     if (!job->waited) {
         connection_release(kept);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "place.h"
 #include "dismiss.h"
+#include "journal.h"
 #include "tunnel.h"
 
 #include <http_connection.h>
@@ -11,8 +12,6 @@
 
 #include <poll.h>
 
-#define NAME_NOTE "tpool-name"
-
 place_t *place_make(request_rec *r, pool_t *pool)
 {
     place_t *place = apr_pcalloc(r->pool, sizeof(*place));
@@ -20,10 +19,7 @@ place_t *place_make(request_rec *r, pool_t *pool)
     place->r = r;
     place->pool = pool;
     ap_set_module_config(r->request_config, &tpool_module, place);
-    if (pool) {
-        place->budget = pool->budget;
-        apr_table_setn(r->notes, NAME_NOTE, pool->name);
-    }
+    place->budget = pool ? pool->budget : NULL;
     return place;
 }
 
@@ -109,15 +105,24 @@ static int refuse(const place_t *place)
 {
     request_rec *r = place->r;
 
-    ap_log_rerror(APLOG_MARK, APLOG_DEBUG, 0, r, "pool %s refused %s: %s",
-                  place->pool->name, r->uri,
-                  tpool_ticket_name(place->ticket.state));
+    if (place->budget == place->pool->budget) {
+        journal_refusal(place->pool, place->ticket.state, r);
+    }
+    journal_ended(place);
     dismiss(r);
     if (place->ticket.state == TPOOL_TICKET_DISCARDED) {
         return discard(r);
     }
     apr_table_setn(r->err_headers_out, "Retry-After", "1");
     return HTTP_SERVICE_UNAVAILABLE;
+}
+
+void place_unlist(place_t *place)
+{
+    if (place->post) {
+        board_remove(place->post, place->pool, place->ticket.ran);
+        place->post = NULL;
+    }
 }
 
 int place_serve(place_t *place, int waited)
@@ -128,33 +133,17 @@ int place_serve(place_t *place, int waited)
         tpool_budget_leave(place->budget, &place->ticket,
                            TPOOL_TICKET_ABANDONED);
     }
+    journal_waited(place);
     if (!place_is_held(place)) {
         return refuse(place);
     }
+    tpool_budget_watch(place->budget, &place->ticket);
+    place->post = board_post(place->pool, place->r);
     tunnel_watch(place);
     result = place_run_handlers(place->r);
     tunnel_unwatch(place);
     tpool_budget_leave(place->budget, &place->ticket, TPOOL_TICKET_COMPLETED);
+    place_unlist(place);
+    journal_ended(place);
     return result;
-}
-
-/* A log format may read the notes of any request in a chain of redirects. */
-static int spread_notes(request_rec *r)
-{
-    const char *name = NULL;
-
-    for (const request_rec *at = r; at && !name; at = at->next) {
-        name = apr_table_get(at->notes, NAME_NOTE);
-    }
-    for (const request_rec *at = r; at && name; at = at->next) {
-        if (!apr_table_get(at->notes, NAME_NOTE)) {
-            apr_table_setn(at->notes, NAME_NOTE, name);
-        }
-    }
-    return DECLINED;
-}
-
-void place_hooks(void)
-{
-    ap_hook_log_transaction(spread_notes, NULL, NULL, APR_HOOK_REALLY_FIRST);
 }

@@ -3,7 +3,7 @@
 #ifndef TPOOL_PLACE_H
 #define TPOOL_PLACE_H
 
-#include "pool.h"
+#include "board.h"
 
 /* Where the module's handler comes: after the core's protocol upgrade, inside
  * which an h2c session runs, and after mod_cache, whose hits need no place. */
@@ -15,6 +15,7 @@ typedef struct {
     pool_t *pool;           /* NULL while r only passes through a rewrite */
     tpool_budget_t *budget; /* the pool's, or that of error documents */
     crew_t *crew;           /* whose thread it has, if a tunnel would keep it */
+    post_t *post;           /* while its handler runs */
 
     /* While r only passes through a rewrite. */
     pool_t *fallback; /* for a target that has no pool */
@@ -45,6 +46,7 @@ int place_run_handlers(request_rec *r);
  * prepare the refusal. Returns what a handler would. */
 int place_serve(place_t *place, int waited);
 
-void place_hooks(void);
+/* Take it off the board, once it has given its place back. */
+void place_unlist(place_t *place);
 
 #endif

@@ -18,12 +18,14 @@ pool_t *pool_define(const char *name, const ap_directive_t *where)
     char *key = apr_pstrdup(pools->pool, name);
 
     *pool = (pool_t){ .name = apr_pstrdup(pools->pool, name),
+                      .index = pools->nelts,
                       .where = where,
                       .limits = { .max_running = 16,
                                   .queue_size = 256,
                                   .queue_timeout = apr_time_from_sec(10),
                                   .reject = TPOOL_REJECT_ABORT },
                       .core_threads = 1,
+                      .stuck_time = apr_time_from_sec(60),
                       .idle_timeout = apr_time_from_sec(60) };
     APR_ARRAY_PUSH(pools, pool_t *) = pool;
     ap_str_tolower(key);
@@ -58,4 +60,11 @@ pool_t *pool_find(const char *name)
     apr_cpystrn(key, name, sizeof(key));
     ap_str_tolower(key);
     return apr_hash_get(by_name, key, APR_HASH_KEY_STRING);
+}
+
+const char *gate_name(tpool_gate_e gate)
+{
+    static const char *const names[] = { "open", "paused", "draining" };
+
+    return names[gate];
 }

@@ -10,17 +10,35 @@
 #define POOL_MAX_THREADS 10000
 #define POOL_MAX_QUEUE 100000
 
+/* The most tickets of one pool. The margin is for tunnels, for requests over
+ * the limit, and for rejections that their child has yet to pick up. */
+#define POOL_CAPACITY (POOL_MAX_THREADS + POOL_MAX_QUEUE + 20000)
+
+typedef struct {
+    apr_uint32_t log_due; /* in seconds of tpool_now() */
+    apr_uint32_t unlogged;
+} refusals_t;
+
+/* What the module counts for a pool beside its budget, in shared memory. */
+typedef struct {
+    apr_uint32_t stuck;
+    refusals_t refusals[TPOOL_TICKET_STATES];
+    _Alignas(64) census_t census[]; /* one for each member of the ledger */
+} tally_t;
+
 typedef struct {
     const char *name;
+    int index; /* for pool_at() */
     const ap_directive_t *where;
     tpool_budget_conf_t limits;
     apr_uint32_t core_threads;
     apr_interval_time_t idle_timeout;
+    apr_interval_time_t stuck_time;
     int used; /* by a TPoolUse */
 
     /* From post_config on; they outlast a restart. */
     tpool_budget_t *budget;
-    census_t *census; /* one for each member of the ledger */
+    tally_t *tally;
 
     /* In a child that offloads. */
     crew_t crew;
@@ -32,6 +50,9 @@ pool_t *pool_at(int index);
 
 /* Whether any TPoolUse names a pool. */
 int pool_any_used(void);
+
+/* "open", "paused" or "draining". */
+const char *gate_name(tpool_gate_e gate);
 
 /* By name, in any letter case; or NULL. */
 pool_t *pool_find(const char *name);

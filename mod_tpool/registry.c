@@ -1,27 +1,27 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "registry.h"
 #include "host.h"
+#include "setting.h"
 
 #include <ap_mpm.h>
+#include <http_main.h>
 #include <mpm_common.h>
 
 #include <apr_hash.h>
 #include <apr_shm.h>
-
-/* The most tickets of one pool. The margin is for tunnels, for requests over
- * the limit, and for rejections that their child has yet to pick up. */
-#define CAPACITY (POOL_MAX_THREADS + POOL_MAX_QUEUE + 20000)
+#include <apr_uuid.h>
 
 /* httpd unloads the module at each restart, so nothing here may point into it.
  * A change to these types, or to the library's shared memory, needs a new key:
  * a reload then starts afresh and does not misread what an older build left. */
-#define RETAINED_KEY "mod_tpool registry 1"
+#define RETAINED_KEY "mod_tpool registry 2"
 
 typedef struct {
     apr_pool_t *memory;
     const char *key;
     tpool_budget_t *budget;
-    census_t *census;
+    tally_t *tally;
+    tpool_budget_conf_t in_file;
     unsigned generation; /* the last that defined it */
 } record_t;
 
@@ -33,6 +33,8 @@ typedef struct {
 typedef struct {
     apr_pool_t *memory;
     tpool_ledger_t *ledger;
+    board_t *board;
+    char nonce[APR_UUID_FORMATTED_LENGTH + 1];
     apr_uint32_t members;
     unsigned generation;
     apr_hash_t *records;
@@ -40,6 +42,35 @@ typedef struct {
 } registry_t;
 
 static registry_t *registry;
+
+/* Zeroed, and aligned to a cache line. */
+static apr_status_t map(void **memory, apr_size_t size, apr_pool_t *p)
+{
+    apr_shm_t *shm;
+    apr_status_t rv = apr_shm_create(&shm, size + 64, NULL, p);
+
+    if (rv == APR_SUCCESS) {
+        *memory = (void *)APR_ALIGN((apr_uintptr_t)apr_shm_baseaddr_get(shm),
+                                    (apr_uintptr_t)64);
+    }
+    return rv;
+}
+
+static apr_status_t furnish(void)
+{
+    apr_uuid_t secret;
+    void *board = NULL;
+    apr_status_t rv = apr_generate_random_bytes(secret.data, sizeof(secret));
+
+    if (rv == APR_SUCCESS) {
+        apr_uuid_format(registry->nonce, &secret);
+        rv = map(&board, sizeof(board_t), registry->memory);
+    }
+    registry->board = board;
+    return rv == APR_SUCCESS ? tpool_ledger_create(
+               &registry->ledger, registry->members, registry->memory)
+                             : rv;
+}
 
 apr_status_t registry_open(server_rec *s)
 {
@@ -54,10 +85,7 @@ apr_status_t registry_open(server_rec *s)
         registry->members = 4 * host.slots + 16;
     }
     registry->generation++;
-    return registry->ledger
-               ? APR_SUCCESS
-               : tpool_ledger_create(&registry->ledger, registry->members,
-                                     registry->memory);
+    return registry->ledger ? APR_SUCCESS : furnish();
 }
 
 static apr_status_t add_record(record_t **added, const char *key,
@@ -65,16 +93,16 @@ static apr_status_t add_record(record_t **added, const char *key,
 {
     apr_pool_t *memory;
     record_t *record;
-    apr_shm_t *shm;
+    void *tally;
     apr_status_t rv;
 
     apr_pool_create(&memory, registry->memory);
     record = apr_pcalloc(memory, sizeof(*record));
-    rv = apr_shm_create(&shm, registry->members * sizeof(census_t), NULL,
-                        memory);
+    rv = map(&tally, sizeof(tally_t) + registry->members * sizeof(census_t),
+             memory);
     if (rv == APR_SUCCESS) {
         rv = tpool_budget_create(&record->budget, registry->ledger, limits,
-                                 CAPACITY);
+                                 POOL_CAPACITY);
     }
     if (rv != APR_SUCCESS) {
         apr_pool_destroy(memory);
@@ -82,10 +110,30 @@ static apr_status_t add_record(record_t **added, const char *key,
     }
     record->memory = memory;
     record->key = apr_pstrdup(memory, key);
-    record->census = apr_shm_baseaddr_get(shm);
+    record->tally = tally;
     apr_hash_set(registry->records, record->key, APR_HASH_KEY_STRING, record);
     *added = record;
     return APR_SUCCESS;
+}
+
+/* The file wins over what was set from the status page. */
+static apr_status_t update_record(const record_t *record, const pool_t *pool,
+                                  apr_pool_t *p)
+{
+    pool_t old = *pool;
+    pool_t live = *pool;
+    const char *changes;
+
+    old.limits = record->in_file;
+    tpool_budget_conf_get(record->budget, &live.limits);
+    changes = setting_differences(&live, pool, p);
+    if (*changes && *setting_differences(&old, &live, p)) {
+        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
+                     "pool %s: the restart undoes changes from the status "
+                     "page: %s",
+                     pool->name, changes);
+    }
+    return tpool_budget_conf_set(record->budget, &pool->limits);
 }
 
 apr_status_t registry_attach(pool_t *pool, apr_pool_t *ptemp)
@@ -96,12 +144,13 @@ apr_status_t registry_attach(pool_t *pool, apr_pool_t *ptemp)
 
     ap_str_tolower(key);
     record = apr_hash_get(registry->records, key, APR_HASH_KEY_STRING);
-    rv = record ? tpool_budget_conf_set(record->budget, &pool->limits)
+    rv = record ? update_record(record, pool, ptemp)
                 : add_record(&record, key, &pool->limits);
     if (rv == APR_SUCCESS) {
         record->generation = registry->generation;
+        record->in_file = pool->limits;
         pool->budget = record->budget;
-        pool->census = record->census;
+        pool->tally = record->tally;
     }
     return rv;
 }
@@ -139,7 +188,7 @@ static void clear_census(apr_uint32_t member)
          at = apr_hash_next(at)) {
         const record_t *record = apr_hash_this_val(at);
 
-        record->census[member] = (census_t){ 0 };
+        record->tally->census[member] = (census_t){ 0 };
     }
 }
 
@@ -150,6 +199,7 @@ static void note_exit(pid_t pid)
             clear_census(member);
         }
     }
+    board_clear(pid);
     tpool_ledger_reap(registry->ledger, pid);
     for (int i = 0; i < registry->children->nelts; i++) {
         if (child_at(i)->pid == pid) {
@@ -178,6 +228,16 @@ static void note_child(server_rec *s, pid_t pid, ap_generation_t generation,
 tpool_ledger_t *registry_ledger(void)
 {
     return registry->ledger;
+}
+
+board_t *registry_board(void)
+{
+    return registry->board;
+}
+
+const char *registry_nonce(void)
+{
+    return registry->nonce;
 }
 
 apr_uint32_t registry_members(void)

@@ -4,18 +4,22 @@
 #ifndef TPOOL_REGISTRY_H
 #define TPOOL_REGISTRY_H
 
-#include "pool.h"
+#include "board.h"
 
 /* In the parent, for each generation. */
 apr_status_t registry_open(server_rec *s);
 
-/* Give a pool its budget and census, and apply its limits at once. */
+/* Give a pool its budget and tally, and apply its limits at once. */
 apr_status_t registry_attach(pool_t *pool, apr_pool_t *ptemp);
 
 /* Free the pools that neither the configuration nor any child still has. */
 void registry_sweep(void);
 
 tpool_ledger_t *registry_ledger(void);
+board_t *registry_board(void);
+
+/* A secret that lasts until the server stops. */
+const char *registry_nonce(void);
 
 /* The length of each census. */
 apr_uint32_t registry_members(void);

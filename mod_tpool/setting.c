@@ -24,6 +24,8 @@ const setting_t settings[] = {
       POOL_MAX_THREADS, NULL },
     { "TPoolIdleTimeout", SETTING_DURATION, offsetof(pool_t, idle_timeout), 0,
       0, NULL },
+    { "TPoolStuckTime", SETTING_DURATION, offsetof(pool_t, stuck_time), 0, 0,
+      NULL },
     { 0 }
 };
 
@@ -149,4 +151,43 @@ const char *setting_print(const setting_t *setting, const pool_t *pool,
     default:
         return setting->words[*(const unsigned *)value];
     }
+}
+
+int setting_is_live(const setting_t *setting)
+{
+    return setting->offset - offsetof(pool_t, limits)
+           < sizeof(tpool_budget_conf_t);
+}
+
+const char *setting_check(const pool_t *pool, apr_pool_t *p)
+{
+    const char *error = tpool_budget_conf_check(&pool->limits, POOL_CAPACITY);
+
+    return error ? apr_psprintf(p, "pool '%s': %s", pool->name, error) : NULL;
+}
+
+static void compare(apr_array_header_t *list, const char *what,
+                    const char *before, const char *after)
+{
+    if (strcmp(before, after) != 0) {
+        const char *item =
+            apr_psprintf(list->pool, "%s%s from %s to %s",
+                         list->nelts ? ", " : "", what, before, after);
+
+        APR_ARRAY_PUSH(list, const char *) = item;
+    }
+}
+
+const char *setting_differences(const pool_t *before, const pool_t *after,
+                                apr_pool_t *p)
+{
+    apr_array_header_t *list = apr_array_make(p, 4, sizeof(char *));
+
+    for (const setting_t *setting = settings; setting->directive; setting++) {
+        compare(list, setting->directive, setting_print(setting, before, p),
+                setting_print(setting, after, p));
+    }
+    compare(list, "state", gate_name(before->limits.gate),
+            gate_name(after->limits.gate));
+    return apr_array_pstrcat(p, list, 0);
 }

@@ -34,4 +34,14 @@ const char *setting_parse(const setting_t *setting, pool_t *pool,
 const char *setting_print(const setting_t *setting, const pool_t *pool,
                           apr_pool_t *p);
 
+/* Whether it is one of the limits, which can change without a restart. */
+int setting_is_live(const setting_t *setting);
+
+/* Returns NULL, or why a pool's limits do not go together. */
+const char *setting_check(const pool_t *pool, apr_pool_t *p);
+
+/* What changed, in words; "" for nothing. */
+const char *setting_differences(const pool_t *before, const pool_t *after,
+                                apr_pool_t *p);
+
 #endif

@@ -1,141 +1,139 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "status.h"
-#include "host.h"
-#include "registry.h"
-#include "route.h"
+#include "admin.h"
+#include "describe.h"
+#include "page.h"
+#include "scrape.h"
 
 #include <http_protocol.h>
 #include <http_request.h>
+#include <mod_status.h>
 
-#include <jansson.h>
-
-static census_t add_up(census_t *census)
+static int say(request_rec *r, int status, const char *text)
 {
-    census_t sum = { 0 };
-
-    for (apr_uint32_t i = 0; host.offloads && i < registry_members(); i++) {
-        sum.threads += apr_atomic_read32(&census[i].threads);
-        sum.active += apr_atomic_read32(&census[i].active);
-        sum.queued += apr_atomic_read32(&census[i].queued);
-        sum.kept += apr_atomic_read32(&census[i].kept);
-    }
-    return sum;
+    r->status = status;
+    ap_set_content_type(r, "text/plain; charset=utf-8");
+    ap_rvputs(r, text, "\n", NULL);
+    return OK;
 }
 
-static void put(json_t *object, const char *key, apr_uint64_t value)
+static int show_health(request_rec *r, const snapshot_t *snapshot)
 {
-    json_object_set_new(object, key, json_integer((json_int_t)value));
-}
+    apr_array_header_t *names = apr_array_make(r->pool, 4, sizeof(char *));
 
-static json_t *describe_pool(const pool_t *pool)
-{
-    json_t *object = json_pack("{ss}", "name", pool->name);
-    tpool_budget_stats_t stats;
-
-    tpool_budget_stats_get(pool->budget, &stats);
-    put(object, "max_threads", stats.conf.max_running);
-    put(object, "queue_size", stats.conf.queue_size);
-    put(object, "active", stats.tickets[TPOOL_TICKET_RUNNING]);
-    put(object, "queued", stats.tickets[TPOOL_TICKET_WAITING]);
-    put(object, "completed", stats.tickets[TPOOL_TICKET_COMPLETED]);
-    put(object, "rejected", stats.rejected);
-    put(object, "timed_out", stats.tickets[TPOOL_TICKET_TIMED_OUT]);
-    put(object, "abandoned", stats.tickets[TPOOL_TICKET_ABANDONED]);
-    put(object, "lost", stats.tickets[TPOOL_TICKET_LOST]);
-    put(object, "caller_runs", stats.caller_runs);
-    put(object, "tunnels", stats.tickets[TPOOL_TICKET_DETACHED]);
-    put(object, "threads", add_up(pool->census).threads);
-    return object;
-}
-
-static json_t *describe_server(void)
-{
-    census_t sum = add_up(route_error_pool()->census);
-    json_t *pools = json_array();
-    json_t *connections = json_object();
-
-    for (int i = 0; i < pool_count(); i++) {
-        json_array_append_new(pools, describe_pool(pool_at(i)));
-    }
-    put(connections, "kept", sum.kept);
-    put(connections, "threads", sum.threads);
-    put(connections, "active", sum.active);
-    put(connections, "queued", sum.queued);
-    return json_pack("{soso}", "pools", pools, "connections", connections);
-}
-
-static int write_json(const char *text, size_t length, void *r)
-{
-    return ap_rwrite(text, (int)length, r) < 0 ? -1 : 0;
-}
-
-static void write_row(request_rec *r, json_t *object, int heading)
-{
-    const char *key;
-    json_t *value;
-
-    ap_rputs("<tr>", r);
-    json_object_foreach(object, key, value)
-    {
-        if (heading) {
-            ap_rprintf(r, "<th>%s", key);
-        }
-        else if (json_is_string(value)) {
-            ap_rprintf(r, "<th>%s",
-                       ap_escape_html(r->pool, json_string_value(value)));
-        }
-        else {
-            ap_rprintf(r, "<td>%" APR_INT64_T_FMT,
-                       (apr_int64_t)json_integer_value(value));
+    for (int i = 0; i < snapshot->count; i++) {
+        if (!snapshot->pools[i].available) {
+            APR_ARRAY_PUSH(names, const char *) = snapshot->pools[i].pool->name;
         }
     }
-    ap_rputs("\n", r);
-}
-
-static void write_html(request_rec *r, const json_t *server)
-{
-    const json_t *pools = json_object_get(server, "pools");
-    json_t *connections = json_object_get(server, "connections");
-
-    ap_rputs("<!DOCTYPE html>\n<html lang=en><title>Thread pools</title>\n"
-             "<h1>Thread pools</h1>\n<table>\n",
-             r);
-    write_row(r, json_array_get(pools, 0), 1);
-    for (size_t i = 0; i < json_array_size(pools); i++) {
-        write_row(r, json_array_get(pools, i), 0);
+    if (!names->nelts) {
+        return say(r, HTTP_OK, "available");
     }
-    ap_rputs("</table>\n<h2>Kept connections</h2>\n<table>\n", r);
-    write_row(r, connections, 1);
-    write_row(r, connections, 0);
-    ap_rputs("</table>\n", r);
+    return say(r, HTTP_SERVICE_UNAVAILABLE,
+               apr_pstrcat(r->pool, "unavailable: ",
+                           apr_array_pstrcat(r->pool, names, ' '), NULL));
 }
 
-static int show_status(request_rec *r)
+static int show(request_rec *r, const apr_table_t *query)
 {
-    json_t *server;
+    const char *health = apr_table_get(query, "health");
+    const char *name =
+        health && *health ? health : apr_table_get(query, "pool");
+    const pool_t *only = name ? pool_find(name) : NULL;
+    const snapshot_t *snapshot;
 
+    if (name && !only) {
+        return say(r, HTTP_NOT_FOUND,
+                   apr_psprintf(r->pool, "there is no pool '%s'", name));
+    }
+    snapshot = snapshot_take(only, r->pool);
+    if (health) {
+        return show_health(r, snapshot);
+    }
+    if (apr_table_get(query, "json")) {
+        unsigned parts =
+            (apr_table_get(query, "detail") ? DESCRIBE_DETAIL : 0)
+            | (apr_table_get(query, "history") ? DESCRIBE_HISTORY : 0);
+
+        describe_send(r, describe(r, snapshot, parts));
+    }
+    else if (apr_table_get(query, "prometheus")) {
+        ap_set_content_type(r, "text/plain; version=0.0.4; charset=utf-8");
+        scrape_prometheus(r, snapshot);
+    }
+    else if (apr_table_get(query, "auto")) {
+        ap_set_content_type(r, "text/plain; charset=utf-8");
+        scrape_auto(r, snapshot);
+    }
+    else {
+        return page_send(r, snapshot, query);
+    }
+    return OK;
+}
+
+/* ap_args_to_table() gives a bare word the value "1", which may name a pool. */
+static apr_table_t *read_query(request_rec *r)
+{
+    apr_table_t *query = apr_table_make(r->pool, 4);
+
+    for (const char *rest = r->args ? r->args : ""; *rest;) {
+        char *value = ap_getword(r->pool, &rest, '&');
+        const char *key = ap_getword_nc(r->pool, &value, '=');
+
+        ap_unescape_urlencoded(value);
+        apr_table_setn(query, key, value);
+    }
+    return query;
+}
+
+/* The browser goes back to the page, so that reloading it repeats nothing. */
+static int change(request_rec *r, const apr_table_t *query)
+{
+    const char *error;
+    int status = admin_apply(r, &error);
+
+    if (status != OK) {
+        return say(r, status, error);
+    }
+    if (apr_table_get(query, "json")) {
+        return show(r, query);
+    }
+    apr_table_setn(r->headers_out, "Location",
+                   apr_pstrcat(r->pool, "?", r->args, NULL));
+    return say(r, HTTP_SEE_OTHER, "done");
+}
+
+static int handle(request_rec *r)
+{
     if (strcmp(r->handler, STATUS_HANDLER) != 0) {
         return DECLINED;
     }
-    ap_allow_standard_methods(r, REPLACE_ALLOW, M_GET, -1);
-    if (r->method_number != M_GET) {
+    apr_table_setn(r->headers_out, "Cache-Control", "no-store");
+    apr_table_setn(r->headers_out, "X-Content-Type-Options", "nosniff");
+    ap_allow_standard_methods(r, REPLACE_ALLOW, M_GET, M_POST, M_OPTIONS, -1);
+    switch (r->method_number) {
+    case M_GET:
+    case M_OPTIONS: /* HAProxy's default for a health check */
+        return show(r, read_query(r));
+    case M_POST:
+        return change(r, read_query(r));
+    default:
         return HTTP_METHOD_NOT_ALLOWED;
     }
-    apr_table_setn(r->headers_out, "Cache-Control", "no-store");
-    server = describe_server();
-    if (r->args && strcmp(r->args, "json") == 0) {
-        ap_set_content_type(r, "application/json");
-        json_dump_callback(server, write_json, r, JSON_COMPACT);
+}
+
+static int add_to_server_status(request_rec *r, int flags)
+{
+    if (pool_count()) {
+        (flags & AP_STATUS_SHORT ? scrape_auto : page_section)(
+            r, snapshot_take(NULL, r->pool));
     }
-    else {
-        ap_set_content_type(r, "text/html; charset=utf-8");
-        write_html(r, server);
-    }
-    json_decref(server);
     return OK;
 }
 
 void status_hooks(void)
 {
-    ap_hook_handler(show_status, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_handler(handle, NULL, NULL, APR_HOOK_MIDDLE);
+    APR_OPTIONAL_HOOK(ap, status_hook, add_to_server_status, NULL, NULL,
+                      APR_HOOK_MIDDLE);
 }

@@ -55,3 +55,27 @@ def test_mod_status_works_on_a_pool_thread_and_a_kept_connection(serve):
     client = site.connect()
     for target in "/p/server-status?auto", "/server-status?auto":
         assert "BusyWorkers" in client.request(target).text
+
+
+def test_notes_give_the_wait_the_run_and_the_outcome(serve, backend):
+    site = serve(pool(queue=1, timeout="100ms"), "ErrorDocument 503 /p/file",
+                 access_log="%U %{tpool-outcome}n %{tpool-wait}n "
+                            "%{tpool-run}n")
+    first = site.occupy()[0]
+    assert site.get("/p/app/late").status == 503
+    backend.open("g")
+    assert first.read().status == 200
+    site.stop()
+    lines = {path: (outcome, int(wait), int(run)) for path, outcome, wait, run
+             in map(str.split, site.access_log()) if path.startswith("/p/")}
+    outcome, wait, run = lines["/p/app/late"]
+    assert (outcome, run) == ("timed_out", 0) and wait >= 100_000
+    outcome, wait, run = lines["/p/app/"]
+    assert (outcome, wait) == ("completed", 0) and run >= 100_000
+
+
+def test_a_run_of_rejections_is_logged_once(serve):
+    site = serve(pool(queue=0), children=3)
+    site.occupy()
+    assert {site.get("/p/file").status for _ in range(50)} == {503}
+    assert site.error_log().count("pool p: rejected (full)") == 1

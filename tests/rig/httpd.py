@@ -152,11 +152,11 @@ class Httpd:
         self.config_path.write_text(
             self._preamble + textwrap.dedent(config) + "\n")
 
-    def check_config(self) -> "subprocess.CompletedProcess[str]":
+    def check_config(self, *more: str) -> "subprocess.CompletedProcess[str]":
         """Run `httpd -t`; all that it prints is in `stdout`."""
         return subprocess.run(
-            [*self._command, "-t"], env=self._env, text=True, timeout=60,
-            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            [*self._command, "-t", *more], env=self._env, text=True,
+            timeout=60, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
     def start(self) -> "Httpd":
         starts = self.error_log().count(READY)

@@ -21,6 +21,7 @@ unit_SOURCES = \
 	test_interrupt.c \
 	test_invoke.c \
 	test_ledger.c \
+	test_meter.c \
 	test_policy.c \
 	test_property.c \
 	test_queue.c \

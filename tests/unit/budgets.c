@@ -60,5 +60,5 @@ apr_uint64_t tickets(tpool_budget_t *budget, tpool_ticket_e state)
     tpool_budget_stats_t stats;
 
     tpool_budget_stats_get(budget, &stats);
-    return stats.tickets[state];
+    return stats.counts.tickets[state];
 }

@@ -168,8 +168,8 @@ static void processes_killed_at_any_moment_block_nobody(void)
     }
     tpool_budget_stats_get(budget, &stats);
     EXPECT(board->over_limit, 0);
-    CU_ASSERT(stats.peak_running <= LIMIT);
-    CU_ASSERT(stats.tickets[TPOOL_TICKET_LOST] > 0);
+    CU_ASSERT(stats.counts.peak_running <= LIMIT);
+    CU_ASSERT(stats.counts.tickets[TPOOL_TICKET_LOST] > 0);
 
     /* Every place and every share has come back, and no more. */
     EXPECT_OK(tpool_ledger_join(NULL, ledger, 1, test_pool));

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the logs are told about a request's time in a pool. */
+#ifndef TPOOL_JOURNAL_H
+#define TPOOL_JOURNAL_H
+
+#include "place.h"
+
+/* Set the notes that are known once the wait is over. */
+void journal_waited(const place_t *place);
+
+/* Set the rest, once the ticket's state is final. */
+void journal_ended(const place_t *place);
+
+/* Tell the error log of a refusal, unless it has heard of one like it lately.
+ * `r` is NULL for background work. */
+void journal_refusal(const pool_t *pool, tpool_ticket_e state,
+                     const request_rec *r);
+
+void journal_hooks(void);
+
+#endif
