@@ -15,13 +15,16 @@ Everything listens on loopback, lives in a temporary folder, and ends with its
 """
 from .backend import Backend, Seen, pattern
 from .fpm import PhpFpm
+from .haproxy import HAProxy
 from .http1 import Client, Closed, Response, encode_request
 from .http2 import H2Client, StreamReset
 from .httpd import Httpd, ServerFault, module_path
+from .prometheus import Prometheus, promtool
 from .system import free_port, wait_until
 
 __all__ = [
     "Backend", "Client", "Closed", "H2Client", "Httpd", "PhpFpm", "Response",
     "Seen", "ServerFault", "StreamReset", "encode_request", "free_port",
     "module_path", "pattern", "wait_until",
+    "HAProxy", "Prometheus", "promtool",
 ]

@@ -3,6 +3,7 @@ import contextlib
 import os
 import random
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -20,6 +21,7 @@ PATIENCE = 15.0
 SOURCE = Path(__file__).resolve().parents[2]
 
 T = TypeVar("T")
+S = TypeVar("S", bound="Service")
 _ports_given: set[int] = set()
 
 
@@ -107,3 +109,40 @@ class Daemon:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
         self._process.wait()
+
+
+class Service:
+    """A daemon with a folder of its own. Both end with the `with` block."""
+
+    def __init__(self, name: str) -> None:
+        self.root = shared_folder(f"tpool-{name}-")
+        self.log = self.root / f"{name}.log"
+
+    def __enter__(self: S) -> S:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def launch(self, command: Sequence[str], ready: Callable[[], object],
+               env: Optional[Mapping[str, str]] = None) -> None:
+        """Start it, and wait until `ready` is true and raises no OSError."""
+        def started() -> object:
+            if self._daemon.exited():
+                raise RuntimeError(
+                    f"{command[0]} exited:\n{self.log.read_text()}")
+            with contextlib.suppress(OSError):
+                return ready()
+            return False
+
+        self._daemon = Daemon(command, self.log, {**os.environ, **(env or {})})
+        try:
+            wait_until(started, lambda: f"{command[0]} to start:\n"
+                                        f"{self.log.read_text()}")
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._daemon.kill()
+        shutil.rmtree(self.root)
