@@ -18,7 +18,8 @@ AM_CONDITIONAL([BUILD_MODULE], [test "$enable_module" != no])
 
 AS_IF([test "$enable_module" != no], [
     TPOOL_FIND_HTTPD
-    PKG_CHECK_MODULES([JANSSON], [jansson])
+    TPOOL_FIND_CHARTJS
+    PKG_CHECK_MODULES([JANSSON], [jansson >= 2.14])
     TPOOL_SYSTEM_INCLUDES([JANSSON_CFLAGS])
 ])
 TPOOL_FIND_APR

@@ -72,3 +72,21 @@ AC_DEFUN([TPOOL_FIND_APU], [
     AC_SUBST([APU_CPPFLAGS])
     AC_SUBST([APU_LIBS])
 ])
+
+dnl Sets CHARTJS to an absolute path, since make runs in another folder.
+AC_DEFUN([TPOOL_FIND_CHARTJS], [
+    AC_ARG_WITH([chartjs],
+        [AS_HELP_STRING([--with-chartjs=FILE],
+                        [Chart.js 3's chart.min.js, for the status page])],
+        [], [with_chartjs=yes])
+    AC_MSG_CHECKING([for Chart.js])
+    AS_CASE([$with_chartjs],
+        [yes], [CHARTJS=/usr/share/javascript/chart.js/chart.min.js],
+        [no], [AC_MSG_ERROR([the module's status page needs Chart.js])],
+        [/*], [CHARTJS=$with_chartjs],
+        [CHARTJS=$ac_pwd/$with_chartjs])
+    AC_MSG_RESULT([$CHARTJS])
+    AS_IF([test -f "$CHARTJS"], [],
+          [AC_MSG_ERROR([$CHARTJS not found: install Chart.js (on Debian, libjs-chart.js), or use --with-chartjs=FILE or --disable-module])])
+    AC_SUBST([CHARTJS])
+])

@@ -7,6 +7,7 @@ module_LTLIBRARIES = mod_tpool.la
 
 mod_tpool_la_SOURCES = \
 	admin.c admin.h \
+	asset.c asset.h \
 	board.c board.h \
 	connection.c connection.h \
 	crew.c crew.h \
@@ -32,6 +33,20 @@ mod_tpool_la_SOURCES = \
 	slot.c slot.h \
 	snapshot.c snapshot.h \
 	status.c status.h \
+	template.c template.h \
 	tunnel.c tunnel.h
 mod_tpool_la_LDFLAGS = -module -avoid-version
 mod_tpool_la_LIBADD = ../lib/libtpool.la $(JANSSON_LIBS) $(APR_LIBS)
+
+WEB = web/page.html web/section.html web/page.css web/page.js
+EXTRA_DIST = web/embed $(WEB)
+nodist_mod_tpool_la_SOURCES = embedded.c
+CLEANFILES = embedded.c
+
+embedded.c: web/embed $(WEB) $(CHARTJS) Makefile
+	$(AM_V_GEN)$(SHELL) $(srcdir)/web/embed \
+	    page_html $(srcdir)/web/page.html \
+	    section_html $(srcdir)/web/section.html \
+	    page_css $(srcdir)/web/page.css \
+	    page_js $(srcdir)/web/page.js \
+	    chart_js $(CHARTJS) >$@.new && mv $@.new $@

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "status.h"
 #include "admin.h"
+#include "asset.h"
 #include "describe.h"
 #include "page.h"
 #include "scrape.h"
@@ -42,6 +43,9 @@ static int show(request_rec *r, const apr_table_t *query)
     const pool_t *only = name ? pool_find(name) : NULL;
     const snapshot_t *snapshot;
 
+    if (apr_table_get(query, "asset")) {
+        return asset_send(r, query);
+    }
     if (name && !only) {
         return say(r, HTTP_NOT_FOUND,
                    apr_psprintf(r->pool, "there is no pool '%s'", name));
