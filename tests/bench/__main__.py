@@ -9,6 +9,7 @@ from pathlib import Path
 from rig import module_path
 
 from . import flood, million, overhead
+from . import handover, scrape
 from .options import Options
 from .signals import unwind_on_signals
 
@@ -25,6 +26,8 @@ BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "flood": flood.run,
     "million": million.run,
     "overhead": overhead.run,
+    "scrape": scrape.run,
+    "handover": handover.run,
 }
 
 
