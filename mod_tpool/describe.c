@@ -7,6 +7,7 @@
 #include "setting.h"
 
 #include <http_protocol.h>
+#include <util_varbuf.h>
 
 #include <apr_escape.h>
 
@@ -14,6 +15,11 @@
 
 /* Of each pool, only so many of the longest-running handlers are shown. */
 #define MOST_LISTED 100
+
+#define DUMP_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(12))
+
+/* A guess at the length of one pool's figures. */
+#define POOL_BYTES 1024
 
 static void put(json_t *object, const char *key, json_t *value)
 {
@@ -27,17 +33,37 @@ static json_t *from_millionths(apr_uint64_t value)
                            : json_integer((json_int_t)(value / 1000000));
 }
 
-static json_t *put_metrics(json_t *object, const metric_t *metric,
-                           const void *of)
+/* Values that the object has from an earlier call are overwritten in place. */
+static json_t *put_metrics(json_t *object, const metric_t *metric, const void *of)
 {
+    void *field = json_object_iter_at(object, metric->key);
+
     for (; metric->key; metric++) {
         apr_uint64_t value = metric_value(metric, of);
 
-        put(object, metric->key,
-            metric->millionths ? from_millionths(value)
-                               : json_integer((json_int_t)value));
+        if (!field) {
+            put(object, metric->key,
+                metric->millionths ? from_millionths(value)
+                                   : json_integer((json_int_t)value));
+            continue;
+        }
+        if (metric->millionths) {
+            json_object_iter_set_new(object, field, from_millionths(value));
+        }
+        else {
+            json_integer_set(json_object_iter_value(field), (json_int_t)value);
+        }
+        field = json_object_iter_next(object, field);
     }
     return object;
+}
+
+static json_t *put_figures(json_t *pool, const reading_t *reading)
+{
+    put(pool, "name", json_string(reading->pool->name));
+    put(pool, "verdict", json_string(verdict_name(reading->verdict)));
+    put(pool, "state", json_string(gate_name(reading->stats.conf.gate)));
+    return put_metrics(pool, pool_metrics, reading);
 }
 
 static json_t *describe_settings(const reading_t *reading, apr_pool_t *p)
@@ -170,22 +196,33 @@ static apr_status_t release(void *json)
     return APR_SUCCESS;
 }
 
+static json_t *tie(json_t *json, request_rec *r)
+{
+    apr_pool_cleanup_register(r->pool, json, release, apr_pool_cleanup_null);
+    return json;
+}
+
+/* All but the pools. */
+static json_t *describe_server(request_rec *r, const snapshot_t *snapshot)
+{
+    json_t *connections =
+        put_metrics(json_object(), connection_metrics, &snapshot->connections);
+
+    return tie(json_pack("{so ss*}", "connections", connections, "nonce",
+                         admin_nonce(r)), r);
+}
+
 json_t *describe(request_rec *r, const snapshot_t *snapshot, unsigned parts)
 {
     json_t *pools = json_array();
-    json_t *server = json_pack(
-        "{so so ss*}", "pools", pools, "connections",
-        put_metrics(json_object(), connection_metrics, &snapshot->connections),
-        "nonce", admin_nonce(r));
+    json_t *server = describe_server(r, snapshot);
 
-    apr_pool_cleanup_register(r->pool, server, release, apr_pool_cleanup_null);
+    put(server, "pools", pools);
     for (int i = 0; i < snapshot->count; i++) {
         const reading_t *reading = &snapshot->pools[i];
-        json_t *pool = json_pack("{ss ss ss}", "name", reading->pool->name,
-                                 "verdict", verdict_name(reading->verdict),
-                                 "state", gate_name(reading->stats.conf.gate));
+        json_t *pool = put_figures(json_object(), reading);
 
-        json_array_append_new(pools, put_metrics(pool, pool_metrics, reading));
+        json_array_append_new(pools, pool);
         if (parts & DESCRIBE_HISTORY) {
             put(pool, "history", describe_history(reading->pool));
         }
@@ -196,12 +233,47 @@ json_t *describe(request_rec *r, const snapshot_t *snapshot, unsigned parts)
     return server;
 }
 
-void describe_send(request_rec *r, const json_t *json)
+static void dump(struct ap_varbuf *text, const json_t *json, size_t flags)
 {
-    char *text = json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(12));
-    apr_size_t length = text ? strlen(text) : 0;
+    size_t room = text->avail - text->strlen;
+    size_t length = json_dumpb(json, text->buf + text->strlen, room, flags);
 
+    if (length > room) {
+        ap_varbuf_grow(text, text->strlen + length);
+        json_dumpb(json, text->buf + text->strlen, length, flags);
+    }
+    text->strlen += length;
+}
+
+static void send_text(request_rec *r, const char *text, apr_size_t length)
+{
     ap_set_content_type(r, "application/json");
     ap_rwrite(text, (int)length, r);
+}
+
+void describe_send(request_rec *r, const json_t *json)
+{
+    char *text = json_dumps(json, DUMP_FLAGS);
+
+    send_text(r, text, text ? strlen(text) : 0);
     free(text);
+}
+
+/* One object stands for each pool in turn, because making and freeing a tree
+ * of them takes longer than printing it. */
+void describe_send_figures(request_rec *r, const snapshot_t *snapshot)
+{
+    json_t *pool = tie(json_object(), r);
+    struct ap_varbuf text;
+
+    ap_varbuf_init(r->pool, &text, (apr_size_t)snapshot->count * POOL_BYTES);
+    ap_varbuf_strcat(&text, "{\"pools\":[");
+    for (int i = 0; i < snapshot->count; i++) {
+        ap_varbuf_strcat(&text, i ? "," : "");
+        dump(&text, put_figures(pool, &snapshot->pools[i]), DUMP_FLAGS);
+    }
+    ap_varbuf_strcat(&text, "],");
+    dump(&text, describe_server(r, snapshot), DUMP_FLAGS | JSON_EMBED);
+    ap_varbuf_strcat(&text, "}");
+    send_text(r, text.buf, text.strlen);
 }

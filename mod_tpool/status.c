@@ -59,7 +59,12 @@ static int show(request_rec *r, const apr_table_t *query)
             (apr_table_get(query, "detail") ? DESCRIBE_DETAIL : 0)
             | (apr_table_get(query, "history") ? DESCRIBE_HISTORY : 0);
 
-        describe_send(r, describe(r, snapshot, parts));
+        if (parts) {
+            describe_send(r, describe(r, snapshot, parts));
+        }
+        else {
+            describe_send_figures(r, snapshot);
+        }
     }
     else if (apr_table_get(query, "prometheus")) {
         ap_set_content_type(r, "text/plain; version=0.0.4; charset=utf-8");

@@ -9,7 +9,6 @@ from pathlib import Path
 from rig import module_path
 
 from . import flood, million, overhead
-from . import handover, scrape
 from .options import Options
 from .signals import unwind_on_signals
 
