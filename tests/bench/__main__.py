@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rig import module_path
 
-from . import flood, million, overhead
+from . import flood, handover, million, overhead, scrape
 from .options import Options
 from .signals import unwind_on_signals
 
