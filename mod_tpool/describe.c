@@ -34,7 +34,8 @@ static json_t *from_millionths(apr_uint64_t value)
 }
 
 /* Values that the object has from an earlier call are overwritten in place. */
-static json_t *put_metrics(json_t *object, const metric_t *metric, const void *of)
+static json_t *put_metrics(json_t *object, const metric_t *metric,
+                           const void *of)
 {
     void *field = json_object_iter_at(object, metric->key);
 
@@ -209,7 +210,8 @@ static json_t *describe_server(request_rec *r, const snapshot_t *snapshot)
         put_metrics(json_object(), connection_metrics, &snapshot->connections);
 
     return tie(json_pack("{so ss*}", "connections", connections, "nonce",
-                         admin_nonce(r)), r);
+                         admin_nonce(r)),
+               r);
 }
 
 json_t *describe(request_rec *r, const snapshot_t *snapshot, unsigned parts)
