@@ -4,6 +4,7 @@ AM_CFLAGS = $(TPOOL_CFLAGS)
 lib_LTLIBRARIES = libtpool.la
 include_HEADERS = \
 	tpool.h \
+	tpool_advice.h \
 	tpool_base.h \
 	tpool_budget.h \
 	tpool_compose.h \
@@ -19,6 +20,7 @@ include_HEADERS = \
 libtpool_la_SOURCES = \
 	atomic.h \
 	admission.c \
+	advice.c advice.h advice_measure.c \
 	backlog.c \
 	budget.c budget.h \
 	completions.c \
@@ -51,4 +53,4 @@ libtpool_la_SOURCES = \
 	wheel.c wheel.h \
 	worker.c
 libtpool_la_LDFLAGS = -version-info 0:0:0 -no-undefined
-libtpool_la_LIBADD = $(APR_LIBS)
+libtpool_la_LIBADD = $(APR_LIBS) -lm

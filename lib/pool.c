@@ -23,6 +23,7 @@
  *   backlog.c  jobs that will not run          future.c   outcomes
  */
 #include "pool.h"
+#include "usage.h"
 
 #include <apr_strings.h>
 #include <unistd.h>
@@ -192,16 +193,6 @@ static apr_status_t destroy(void *data)
     return APR_SUCCESS;
 }
 
-static apr_uint32_t usable_processors(void)
-{
-    cpu_set_t set;
-
-    /* It fails only if there are more than a set holds. */
-    return sched_getaffinity(0, sizeof(set), &set) == 0
-               ? (apr_uint32_t)CPU_COUNT(&set)
-               : CPU_SETSIZE;
-}
-
 apr_status_t tpool_create(tpool_t **tp, const tpool_conf_t *conf, apr_pool_t *p)
 {
     const apr_size_t alignment = _Alignof(tpool_t);
@@ -223,7 +214,7 @@ apr_status_t tpool_create(tpool_t **tp, const tpool_conf_t *conf, apr_pool_t *p)
             conf->timing || conf->hooks.before_task || conf->hooks.after_task,
         .hooks = conf->hooks,
         .name = apr_pstrdup(p, conf->name),
-        .processors = usable_processors(),
+        .processors = usage_processors(),
         .process = getpid(),
         .conf = *conf,
     };

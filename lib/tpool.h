@@ -6,6 +6,7 @@
 #ifndef TPOOL_H
 #define TPOOL_H
 
+#include "tpool_advice.h"
 #include "tpool_base.h"
 #include "tpool_budget.h"
 #include "tpool_compose.h"

@@ -2,6 +2,7 @@
 #include "usage.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -20,6 +21,16 @@ static apr_interval_time_t time_runnable(void)
         close(file);
     }
     return length > 0 ? strtoll(line + strcspn(line, " "), NULL, 10) / 1000 : 0;
+}
+
+apr_uint32_t usage_processors(void)
+{
+    cpu_set_t set;
+
+    /* It fails only if there are more than a set holds. */
+    return sched_getaffinity(0, sizeof(set), &set) == 0
+               ? (apr_uint32_t)CPU_COUNT(&set)
+               : CPU_SETSIZE;
 }
 
 void usage_read(tpool_usage_t *usage)

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* How the calling thread has spent its time. */
+/* The calling thread's processors, and how it has spent its time. */
 #ifndef TPOOL_USAGE_H
 #define TPOOL_USAGE_H
 
 #include "tpool_budget.h"
+
+/* How many processors it may run on. */
+apr_uint32_t usage_processors(void);
 
 /* Makes four system calls. */
 void usage_read(tpool_usage_t *usage);

@@ -7,6 +7,7 @@ module_LTLIBRARIES = mod_tpool.la
 
 mod_tpool_la_SOURCES = \
 	admin.c admin.h \
+	advise.c advise.h \
 	asset.c asset.h \
 	board.c board.h \
 	connection.c connection.h \

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "describe.h"
 #include "admin.h"
+#include "advise.h"
 #include "board.h"
 #include "metric.h"
 #include "registry.h"
@@ -185,6 +186,7 @@ static void put_details(json_t *server, const snapshot_t *snapshot,
 
         put(pool, "settings", describe_settings(reading, r->pool));
         put(pool, "children", describe_children(reading->pool, has));
+        put(pool, "advice", advise(reading->pool, r->pool));
         put(pool, "running", json_array());
         by_index[reading->pool->index] = pool;
     }

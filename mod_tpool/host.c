@@ -141,6 +141,7 @@ static void fit_workers(tpool_ledger_t *ledger, const demand_t *demand,
         tpool_ledger_share(ledger, TPOOL_HOLD_SHARED,
                            three_quarters(host.workers), demand->pools > 1);
 
+    host.share = most;
     tpool_ledger_share(ledger, TPOOL_HOLD_DETACHED, host.workers, 0);
     if (!host.offloads) {
         report_short_queues(most, "MaxRequestWorkers", s);
