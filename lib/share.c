@@ -20,26 +20,36 @@ static void cover(share_t *share, apr_uint32_t id)
     }
 }
 
+static int allows(share_t *share, apr_uint32_t id, apr_int64_t mine)
+{
+    apr_int64_t left = LOAD(&share->limit, relaxed) - mine;
+    apr_uint32_t budgets = LOAD(&share->budgets, seq_cst);
+
+    for (apr_uint32_t i = 0; i < budgets; i++) {
+        left -= i == id ? 0 : LOAD(&share->held[i], seq_cst);
+    }
+    return left > 0
+           && (!LOAD(&share->leave_room, relaxed)
+               || mine < HELD_PER_FREE * left);
+}
+
+int share_has_room(share_t *share, apr_uint32_t id)
+{
+    return allows(share, id, LOAD(&share->held[id], relaxed));
+}
+
 int share_take(share_t *share, apr_uint32_t id)
 {
-    apr_int64_t mine = LOAD(&share->held[id], relaxed);
-    apr_int64_t left = LOAD(&share->limit, relaxed);
-    apr_uint32_t budgets;
+    apr_uint32_t mine = LOAD(&share->held[id], relaxed);
 
     /* Claim first, then count: of two budgets that race for the last one, at
-     * least one sees the other's claim in the loads below. */
+     * least one sees the other's claim in the loads of allows(). */
     cover(share, id);
-    STORE(&share->held[id], (apr_uint32_t)mine + 1, seq_cst);
-    budgets = LOAD(&share->budgets, seq_cst);
-    for (apr_uint32_t i = 0; i < budgets; i++) {
-        left -= i == id ? mine : LOAD(&share->held[i], seq_cst);
-    }
-    if (left > 0
-        && (!LOAD(&share->leave_room, relaxed)
-            || mine < HELD_PER_FREE * left)) {
+    STORE(&share->held[id], mine + 1, seq_cst);
+    if (allows(share, id, mine)) {
         return 1;
     }
-    share_reset(share, id, (apr_uint32_t)mine);
+    share_reset(share, id, mine);
     return 0;
 }
 

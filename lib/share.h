@@ -18,6 +18,9 @@ typedef struct {
 /* Returns the most that one budget can hold. */
 apr_uint32_t share_limit(share_t *share, apr_uint32_t limit, int leave_room);
 
+/* Whether share_take() would succeed now. */
+int share_has_room(share_t *share, apr_uint32_t id);
+
 /* The rest need the lock of budget `id`. */
 
 /* Returns zero if the budget may hold no more. */

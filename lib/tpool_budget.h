@@ -292,6 +292,13 @@ TPOOL_API void tpool_budget_conf_get(tpool_budget_t *budget,
 TPOOL_API apr_uint32_t tpool_budget_limit(const tpool_budget_t *budget);
 
 /**
+ * Ask, from any thread and without the lock, whether tpool_ledger_share()
+ * would now let a budget hold one more of a kind.
+ */
+TPOOL_API int tpool_budget_can_hold(const tpool_budget_t *budget,
+                                    tpool_hold_e kind);
+
+/**
  * Present a ticket, from a process that has joined. With a free place and a
  * free lock, this makes no system call. A ticket that runs over the limit
  * holds a TPOOL_HOLD_SHARED worker, whatever its `holds`.

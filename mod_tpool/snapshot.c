@@ -69,6 +69,13 @@ static void measure_times(apr_uint64_t *quantiles, const tpool_times_t *times)
     }
 }
 
+/* Where every request holds a worker, the share may end before the limit. */
+static int is_out_of_workers(const pool_t *pool)
+{
+    return !host.offloads
+           && !tpool_budget_can_hold(pool->budget, TPOOL_HOLD_SHARED);
+}
+
 /* A pool with a free place is available whatever happened lately, so that a
  * load balancer comes back as soon as a flood ends. */
 static void judge(reading_t *reading)
@@ -80,8 +87,9 @@ static void judge(reading_t *reading)
     int jammed = refusing || waiting >= stats->conf.queue_size
                  || reading->stuck >= stats->limit;
 
-    reading->available =
-        stats->conf.gate == TPOOL_GATE_OPEN && !(busy && jammed);
+    reading->available = stats->conf.gate == TPOOL_GATE_OPEN
+                         && !(busy && jammed)
+                         && !is_out_of_workers(reading->pool);
     if (reading->stuck) {
         reading->verdict = VERDICT_STUCK;
     }

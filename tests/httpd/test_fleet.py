@@ -9,7 +9,7 @@ import pytest
 
 from rig import Client, HAProxy, Httpd, Prometheus, promtool, wait_until
 from rig.system import HOST, SOURCE
-from sites import pool, statuses, use
+from sites import CLOSE, pool, statuses, use
 
 FLEET = SOURCE / "conf/fleet"
 ACCESS = f'Include "{FLEET}/access.conf"'
@@ -191,3 +191,17 @@ def test_plain_json_has_the_figures_of_the_detailed(servers, count):
     detailed = httpd.get("/tpool-status?json&detail").json()["pools"]
     assert all(brief.items() < full.items()
                for brief, full in zip(plain, detailed, strict=True))
+
+
+@pytest.mark.parametrize("mpm", ["worker", "prefork"])
+def test_pool_is_unavailable_while_it_holds_its_share_of_workers(
+        serve, backend, mpm):
+    site = serve(pool(threads=16), mpm=mpm, threads=8)
+    site.occupy(5)
+    assert site.get("/tpool-status?health=p", headers=CLOSE).status == 200
+    site.occupy()
+    assert site.get("/tpool-status?health=p", headers=CLOSE).status == 503
+    assert site.get("/p/file").status == 503
+    backend.open("g")
+    site.hang_up()
+    site.wait_pool("p", available=1, rejected_no_share=1)
