@@ -34,8 +34,10 @@ static const char *print_time(double seconds, apr_pool_t *p)
     if (seconds >= 1) {
         return apr_psprintf(p, "%.1f s", seconds);
     }
-    return apr_psprintf(p, seconds >= 0.01 ? "%.0f ms" : "%.1f ms",
-                        seconds * 1000);
+    if (seconds > 0 && seconds < 0.01) {
+        return apr_psprintf(p, "%.2f ms", seconds * 1000);
+    }
+    return apr_psprintf(p, "%.0f ms", seconds * 1000);
 }
 
 static const char *print(const json_t *value, const char *format, apr_pool_t *p)

@@ -9,8 +9,8 @@ const PATIENCE_MS = 10000;
 // In the order of a chart's series. The dashes tell them apart without colour.
 const STROKES = [
     { colour: "--link", dash: [] },
-    { colour: "--rejecting", dash: [6, 3] },
-    { colour: "--queueing", dash: [2, 2] },
+    { colour: "--rejecting", dash: [5, 3] },
+    { colour: "--queueing", dash: [1.5, 2] },
 ];
 
 // Charts
@@ -61,7 +61,7 @@ function createChart(canvas) {
             plugins: {
                 legend: {
                     position: "bottom",
-                    labels: { boxWidth: 15, boxHeight: 0, padding: 6 },
+                    labels: { boxWidth: 14, boxHeight: 7, padding: 6 },
                 },
                 tooltip: {
                     callbacks: {
@@ -89,6 +89,7 @@ function drawChart(canvas) {
             data: values.map((y, i) => ({ x: i + 1 - values.length, y })),
             borderColor: themeColour(colour),
             borderDash: dash,
+            backgroundColor: "transparent",
         });
     });
     const minutes = Math.max(1, Math.ceil(datasets[0].data.length / 60));
@@ -158,26 +159,33 @@ function patch(old, fresh) {
 // Talking to the server
 
 // Cards keep their order while the reader is among them, or is in a form.
-function address() {
-    const url = new URL(location.pathname + location.search, location.origin);
+function areCardsInUse() {
     const cards = document.getElementById("cards");
     const isEdited = input => input.value !== input.defaultValue;
 
-    if (cards.getBoundingClientRect().top < 0 ||
-        cards.querySelector("form:focus-within, form:hover") ||
-        [...cards.querySelectorAll("input")].some(isEdited)) {
-        url.searchParams.set(
-            "cards", [...cards.children].map(card => card.dataset.pool).join());
+    return cards.getBoundingClientRect().top < 0 ||
+        cards.querySelector("input:focus, select:focus, form:hover") !== null ||
+        [...cards.querySelectorAll("input")].some(isEdited);
+}
+
+// fetch() refuses an address with a password in it, as location.href may have.
+function address(holdCards) {
+    const url = new URL(location.origin + location.pathname + location.search);
+
+    if (holdCards) {
+        const cards = [...document.getElementById("cards").children];
+        url.searchParams.set("cards", cards.map(card => card.dataset.pool).join());
     }
     return url;
 }
 
 let lastAsked = 0;
 
-async function load(options) {
+async function load(holdCards, options) {
     const asked = ++lastAsked;
     const response = await fetch(
-        address(), { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+        address(holdCards),
+        { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
     const text = await response.text();
 
     if (!response.ok) {
@@ -188,8 +196,8 @@ async function load(options) {
     if (!page.getElementById("cards")) {
         throw new Error("the answer is not the status page");
     }
-    // A slow refresh must not undo what a later change shows.
-    if (asked === lastAsked) {
+    // A slow refresh must not undo a later change, or move a card now in use.
+    if (asked === lastAsked && (holdCards || !areCardsInUse())) {
         document.title = page.title;
         patch(document.querySelector("main"), page.querySelector("main"));
         drawCharts();
@@ -201,7 +209,7 @@ async function refresh() {
 
     try {
         if (!document.hidden) {
-            await load();
+            await load(areCardsInUse());
             stale.hidden = true;
         }
     } catch (error) {
@@ -222,7 +230,7 @@ async function submit(event) {
     body.set("action", event.submitter.value);
     output.textContent = "";
     try {
-        await load({ method: "POST", body });
+        await load(true, { method: "POST", body });
         form.reset();
         output.textContent = `Done at ${document.getElementById("time").textContent}.`;
         delete output.dataset.failed;

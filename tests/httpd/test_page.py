@@ -62,9 +62,16 @@ class Browser(webdriver.Chrome):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def chromium():
     with Browser() as running:
         yield running
+
+
+@pytest.fixture
+def browser(chromium):
+    """A page left open would poll a port that another test may take."""
+    yield chromium
+    chromium.get("about:blank")
 
 
 def cards(site, query=""):
