@@ -129,6 +129,19 @@ def test_page_follows_the_load_and_changes_a_pool(serve, backend, browser):
     browser.wait_text("#stale", "Refreshing failed")
 
 
+def test_advice_is_shown_and_one_press_applies_it(serve, browser):
+    site = serve(pool(threads=500), ADMIN)
+    wait_until(lambda: site.get("/p/app/?delay=0.01").status == 200
+               and "<pre" in site.get("/tpool-status").text)
+    browser.visit(site, scripts=False)
+    threads, queue = map(int, re.fullmatch(
+        r"TPoolMaxThreads (\d+)\nTPoolQueueSize (\d+)",
+        browser.one(".advice pre").text).groups())
+    assert threads < 500
+    browser.one(".advice button").click()
+    site.wait_pool("p", max_threads=threads, queue_size=queue)
+
+
 def test_tables_and_forms_work_without_javascript(serve, browser):
     site = serve(pool(threads=2), ADMIN)
     site.occupy(1, "/p/app/slow?gate=g")
@@ -147,6 +160,8 @@ def test_markup_from_a_client_shows_as_text(serve, backend, browser):
     site.occupy(1, f"/p/app/{path}?gate=g")
     browser.visit(site)
     assert browser.texts(".request") == [f"GET localhost/p/app/{MARKUP}"]
+    assert browser.execute_script(
+        "return document.querySelector('.request').title").endswith(MARKUP)
     site.connect().send("/p/app/?gate=g", headers={"Host": "<b>\"x"})
     browser.wait_text(".request", "GET <b>\"x/p/app/")
     assert browser.texts("img, .request b") == []
