@@ -13,6 +13,8 @@
 #define WAIT_SHARE 0.1
 /* The share of steady arrivals that may find the queue full. */
 #define OVERFLOW 0.001
+/* The worst burst may use this share of the timeout, up to so many seconds. */
+#define PATIENCE 0.7
 #define LONGEST_PATIENCE 5.0
 /* With one thread, a single slow task holds up all the others. */
 #define FEWEST_THREADS 2
@@ -25,7 +27,7 @@
 
 /* Shares of what drains within the timeout. A new queue lies between the
  * bounds that keep one, so that noise does not move it again. */
-#define QUEUE_LONG_ENOUGH 0.6
+#define QUEUE_LONG_ENOUGH PATIENCE
 #define QUEUE_NEW 0.8
 
 typedef enum {
@@ -63,11 +65,16 @@ static double bounded(double value, apr_uint32_t bound)
     return bound ? fmin(value, bound) : value;
 }
 
+double advice_demand(double accepted, double rejected)
+{
+    return accepted + fmin(rejected, accepted);
+}
+
 double advice_patience(apr_interval_time_t queue_timeout)
 {
     return queue_timeout < 0
                ? LONGEST_PATIENCE
-               : fmin(in_seconds(queue_timeout) / 2, LONGEST_PATIENCE);
+               : fmin(in_seconds(queue_timeout) * PATIENCE, LONGEST_PATIENCE);
 }
 
 /* Erlang's C formula, by way of the recurrence for B, with the correction of
@@ -330,14 +337,12 @@ static void say_queue(tpool_advice_t *advice, const sizing_t *s)
 
 void tpool_advise(tpool_advice_t *advice, const tpool_workload_t *workload)
 {
-    double accepted = sane(workload->arrival_rate);
     double spread = sane(workload->run_spread);
     sizing_t s = {
         .work = workload,
         .run = in_seconds(workload->run_time),
-        /* One rejected caller can retry thousands of times a second, so
-         * rejections at most double the rate. */
-        .rate = accepted + fmin(sane(workload->rejection_rate), accepted),
+        .rate = advice_demand(sane(workload->arrival_rate),
+                              sane(workload->rejection_rate)),
         .variability = (1 + spread * spread) / 2,
         .cpu_share = fmin(sane(workload->cpu_share), 1),
         .processors =
@@ -349,9 +354,9 @@ void tpool_advise(tpool_advice_t *advice, const tpool_workload_t *workload)
                                 .queue_size = workload->queue_size };
     if (workload->scant || s.run == 0 || s.rate == 0) {
         say(advice,
-            "There is too little data: advice needs %d completed runs and %d "
-            "seconds of traffic.",
-            ADVICE_LEAST_RUNS, ADVICE_LEAST_SECONDS);
+            "There is too little data: advice needs %d seconds of traffic, "
+            "with %d arrivals and %d completed runs.",
+            ADVICE_LEAST_SECONDS, ADVICE_LEAST_ARRIVALS, ADVICE_LEAST_RUNS);
         return;
     }
     s.load = s.rate * s.run;

@@ -15,6 +15,9 @@
 /* Seconds are grouped by concurrency, in steps of a factor of root two. */
 #define LEVELS 65
 
+/* So many run times give a mean that can be compared with another. */
+#define MANY_RUNS 30
+
 /* A factor between two levels that is more than noise. */
 #define CLEARLY 1.5
 
@@ -29,21 +32,25 @@ typedef struct {
     double timed_out;
     double waited;
     double ran;
+    double most_accepted;
     double most_running;
     double most_waiting;
 } sum_t;
 
 static void add(sum_t *sum, const tpool_second_t *second)
 {
+    double accepted = fmax((double)second->arrived - second->rejected, 0);
+
     sum->seconds++;
     sum->limit += second->limit;
     sum->running += second->running;
-    sum->accepted += fmax((double)second->arrived - second->rejected, 0);
+    sum->accepted += accepted;
     sum->completed += second->completed;
     sum->rejected += second->rejected;
     sum->timed_out += second->timed_out;
     sum->waited += (double)second->waited / SECOND;
     sum->ran += (double)second->ran / SECOND;
+    sum->most_accepted = fmax(sum->most_accepted, accepted);
     sum->most_running = fmax(sum->most_running, second->running);
     sum->most_waiting = fmax(sum->most_waiting, second->waiting);
 }
@@ -110,22 +117,29 @@ static double burst_length(const tpool_workload_t *work, const sum_t *sum,
     double piled = fmin(sum->most_waiting - waiting_before, sum->accepted);
     double run = sum->completed > 0 ? sum->ran / sum->completed
                                     : (double)work->run_time / SECOND;
+    /* Unless the limit clips it, a peak is some root above the usual. */
+    double running =
+        sum->most_running - (piled > 0 ? 0 : sqrt(sum->most_running));
     double length = sum->seconds;
 
     if (waiting_before == 0 || piled > 0) {
-        length = fmin(length, (sum->accepted - piled) * run
-                                  / fmax(sum->most_running, 1));
+        length = fmin(length, (sum->accepted - piled) * run / fmax(running, 1));
     }
     if (piled > 0 && work->queue_timeout >= 0) {
         length = fmin(length, sum->accepted / piled
                                   * (double)work->queue_timeout / SECOND);
     }
-    return fmax(length, sum->seconds - 2);
+    if (sum->seconds > 2) {
+        /* The inner seconds are whole, and show the rate. */
+        length = fmax(fmax(length, sum->seconds - 2),
+                      sum->accepted / fmax(sum->most_accepted, 1));
+    }
+    return length;
 }
 
 /* The worst burst is the one that needs the highest rate of service. */
 static void measure_burst(tpool_workload_t *work, const tpool_second_t *seconds,
-                          int count)
+                          int count, int since)
 {
     double patience = advice_patience(work->queue_timeout);
     double worst = 0;
@@ -135,14 +149,16 @@ static void measure_burst(tpool_workload_t *work, const tpool_second_t *seconds,
 
         for (int j = i; j < count && j < i + STEADY; j++) {
             double length;
+            double tasks;
             double rate;
 
             add(&sum, &seconds[j]);
             length = burst_length(work, &sum, i ? seconds[i - 1].waiting : 0);
-            rate = sum.accepted / fmax(length + patience, 1 / SECOND);
+            tasks = advice_demand(sum.accepted, i >= since ? sum.rejected : 0);
+            rate = tasks / fmax(length + patience, 1 / SECOND);
             if (rate > worst) {
                 worst = rate;
-                work->burst = (apr_uint32_t)fmin(sum.accepted, APR_UINT32_MAX);
+                work->burst = (apr_uint32_t)fmin(tasks, APR_UINT32_MAX);
                 work->burst_time = (apr_interval_time_t)(length * SECOND);
             }
         }
@@ -164,25 +180,29 @@ static void measure_clients(tpool_workload_t *work, const tpool_second_t *last)
     }
 }
 
-/* What an earlier limit held back says nothing about the present one. */
-static void measure_pressure(tpool_workload_t *work,
-                             const tpool_second_t *seconds, int count,
-                             apr_uint32_t limit)
+/* The first of the late seconds that ran wholly under the present limit. What
+ * an earlier limit held back says nothing about this one. */
+static int limit_since(const tpool_second_t *seconds, int count,
+                       apr_uint32_t limit)
 {
     int since = count;
 
-    /* The limit may have changed within the first second that shows it. */
-    while (since > 1 && count - since < LATELY
+    while (since > 0 && count - since < LATELY
            && seconds[since - 1].limit == limit
-           && seconds[since - 2].limit == limit) {
+           && (since == 1 || seconds[since - 2].limit == limit)) {
         since--;
     }
-    if (count - since >= 2) {
+    return since;
+}
+
+static void measure_pressure(tpool_workload_t *work,
+                             const tpool_second_t *seconds, int count)
+{
+    if (count >= 2) {
         measure_clients(work, &seconds[count - 1]);
     }
-    if (since < count) {
-        work->rejection_rate =
-            add_up(seconds + since, count - since).rejected / (count - since);
+    if (count) {
+        work->rejection_rate = add_up(seconds, count).rejected / count;
     }
 }
 
@@ -224,8 +244,7 @@ static int group_levels(sum_t *levels, const tpool_second_t *seconds, int count)
         }
     }
     for (int i = 0; i < LEVELS; i++) {
-        if (levels[i].seconds >= 2
-            && levels[i].completed >= ADVICE_LEAST_RUNS) {
+        if (levels[i].seconds >= 2 && levels[i].completed >= MANY_RUNS) {
             levels[kept++] = levels[i];
         }
     }
@@ -270,6 +289,8 @@ void tpool_workload_measure(tpool_workload_t *workload,
                             const tpool_second_t *seconds, int count)
 {
     int busy = 0;
+    int since;
+    sum_t all;
 
     *workload = (tpool_workload_t){ .queue_timeout = stats->conf.queue_timeout,
                                     .threads = stats->conf.max_running,
@@ -285,17 +306,19 @@ void tpool_workload_measure(tpool_workload_t *workload,
             workload->peak_tasks = tasks;
         }
     }
-    if (busy < ADVICE_LEAST_SECONDS
-        || add_up(seconds, count).completed < ADVICE_LEAST_RUNS) {
+    all = add_up(seconds, count);
+    if (busy < ADVICE_LEAST_SECONDS || all.completed < ADVICE_LEAST_RUNS
+        || all.accepted + all.rejected < ADVICE_LEAST_ARRIVALS) {
         workload->scant = 1;
         return;
     }
-    measure_runs(workload, stats->recent.ran.count >= ADVICE_LEAST_RUNS
+    measure_runs(workload, stats->recent.ran.count >= MANY_RUNS
                                ? &stats->recent
                                : &stats->total);
     measure_rate(workload, seconds, count);
-    measure_burst(workload, seconds, count);
-    measure_pressure(workload, seconds, count, stats->limit);
+    since = limit_since(seconds, count, stats->limit);
+    measure_burst(workload, seconds, count, since);
+    measure_pressure(workload, seconds + since, count - since);
     measure_backend(workload, seconds, count);
 }
 

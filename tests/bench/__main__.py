@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rig import module_path
 
-from . import flood, handover, million, overhead, scrape
+from . import advice, flood, handover, million, overhead, scrape
 from .options import Options
 from .signals import unwind_on_signals
 
@@ -22,6 +22,7 @@ def _library(options: Options) -> bool:
 
 BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "lib": _library,
+    "advice": advice.run,
     "flood": flood.run,
     "million": million.run,
     "overhead": overhead.run,
@@ -37,7 +38,7 @@ def main() -> None:
     parser.add_argument("--short", action="store_true",
                         help="the same workloads, for less time")
     parser.add_argument("--only", action="append", default=[], metavar="TEXT",
-                        help="overhead: only the cases whose names hold TEXT")
+                        help="only the cases whose names hold TEXT")
     args = parser.parse_intermixed_args()
     for name in args.names:
         if name not in BENCHMARKS:

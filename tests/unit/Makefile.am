@@ -1,6 +1,6 @@
 AM_CPPFLAGS = $(TPOOL_CPPFLAGS) $(CUNIT_CFLAGS)
 AM_CFLAGS = $(TPOOL_CFLAGS)
-LDADD = $(top_builddir)/lib/libtpool.la $(CUNIT_LIBS) $(APR_LIBS)
+LDADD = $(top_builddir)/lib/libtpool.la $(CUNIT_LIBS) $(APR_LIBS) -lm
 
 if HAVE_CUNIT
 check_PROGRAMS = unit
@@ -11,7 +11,9 @@ unit_SOURCES = \
 	budgets.c budgets.h \
 	helpers.c helpers.h \
 	main.c suite.h suites.h \
+	simulation.c simulation.h \
 	test_admission.c \
+	test_advice.c \
 	test_budget.c \
 	test_clock.c \
 	test_compose.c \

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Every suite, one a line. The file test_NAME.c ends with SUITE(NAME, ...). */
 EACH_SUITE(admission)
+EACH_SUITE(advice)
 EACH_SUITE(budget)
 EACH_SUITE(clock)
 EACH_SUITE(compose)

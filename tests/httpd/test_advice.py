@@ -1,0 +1,53 @@
+"""The sizing advice on the status page."""
+import pytest
+
+from rig import wait_until
+from sites import pool
+
+
+def advice(site):
+    page = site.get("/tpool-status?json&detail&pool=p")
+    return page.json()["pools"][0]["advice"]
+
+
+def advice_under_load(site, clients):
+    """Each client asks again as soon as it is answered."""
+    target = "/p/app/?delay=0.02"
+    waiting = site.flood(clients, target)
+
+    def advised():
+        for _ in range(clients):
+            client = waiting.pop(0)
+            assert client.read().status == 200
+            waiting.append(client.send(target))
+        return advice(site)["kind"] != "unknown"
+    wait_until(advised, "advice")
+    given = advice(site)
+    for client in waiting:
+        client.read()
+    return given
+
+
+def test_idle_pool_has_too_little_data(serve):
+    given = advice(serve(pool(threads=3, queue=7)))
+    assert "too little data" in given.pop("reason")
+    assert given == {"kind": "unknown", "lines": "", "max_threads": 3,
+                     "queue_size": 7}
+
+
+def test_pasted_lines_give_the_advised_size(serve):
+    site = serve(pool(threads=1, queue=50))
+    given = advice_under_load(site, 8)
+    assert given["kind"] == "grow" and 2 <= given["max_threads"] <= 8
+    assert f"needs {given['max_threads']} threads" in given["reason"]
+    site.hang_up()
+    site.graceful(f"<TPool p>\n{given['lines']}</TPool>")
+    site.wait_pool("p", max_threads=given["max_threads"],
+                   queue_size=given["queue_size"])
+
+
+@pytest.mark.parametrize("mpm", ["prefork", "worker"])
+def test_advice_fits_the_share_of_workers(serve, mpm):
+    site = serve(pool(threads=1, queue=50), mpm=mpm, threads=16)
+    given = advice_under_load(site, 8)
+    assert given["max_threads"] + given["queue_size"] == 12
