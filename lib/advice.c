@@ -150,8 +150,10 @@ static void find_bound(sizing_t *s)
 
     if (s->cpu_share > 0) {
         double filling = s->processors / s->cpu_share;
-        /* The number that are blocked varies by about its square root. */
-        double threads = round(filling + sqrt(filling - s->processors));
+        /* The number that are blocked varies by about its square root, and
+         * at least one spare covers the hand-over between tasks. */
+        double threads =
+            round(filling + fmax(sqrt(filling - s->processors), 1));
 
         if (s->load >= filling * KEEP_FROM || s->need != NEED_STEADY) {
             lower_to(s, TPOOL_ADVICE_CPU_BOUND, threads);

@@ -37,10 +37,13 @@ void usage_read(tpool_usage_t *usage)
 {
     struct timespec computing;
 
-    usage->runnable = time_runnable();
+    /* Reading this clock makes the kernel end a used-up time slice. The wait
+     * that follows must be in both of the later readings, or it looks like I/O.
+     */
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &computing);
     usage->computing =
         apr_time_make(computing.tv_sec, computing.tv_nsec / 1000);
+    usage->runnable = time_runnable();
     usage->at = tpool_now();
 }
 

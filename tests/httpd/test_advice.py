@@ -38,7 +38,8 @@ def test_idle_pool_has_too_little_data(serve):
 def test_pasted_lines_give_the_advised_size(serve):
     site = serve(pool(threads=1, queue=50))
     given = advice_under_load(site, 8)
-    assert given["kind"] == "grow" and 2 <= given["max_threads"] <= 8
+    # A client can ask again before its last request has left the pool.
+    assert given["kind"] == "grow" and 2 <= given["max_threads"] <= 9
     assert f"needs {given['max_threads']} threads" in given["reason"]
     site.hang_up()
     site.graceful(f"<TPool p>\n{given['lines']}</TPool>")

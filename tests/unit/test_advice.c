@@ -3,7 +3,9 @@
 #include "simulation.h"
 
 #include <math.h>
+#include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define SECOND APR_USEC_PER_SEC
@@ -147,9 +149,9 @@ static void processors_bound_work_that_computes(void)
     work.cpu_share = 1;
     advice = advice_for(&work);
     EXPECT(advice.kind, TPOOL_ADVICE_CPU_BOUND);
-    EXPECT(advice.threads, PROCESSORS);
+    EXPECT(advice.threads, PROCESSORS + 1);
     EXPECT(advice.queue_size, 32);
-    EXPECT_SAYS(advice, "more than 4 threads will not help");
+    EXPECT_SAYS(advice, "more than 5 threads will not help");
     work.cpu_share = 0.5;
     EXPECT(advice_for(&work).threads, 10);
     work.cpu_share = 0.1;
@@ -363,8 +365,63 @@ static void new_budget_has_too_little_data(void)
     EXPECT_SAYS(advice, "too little data");
 }
 
-SUITE(advice, TEST(steady_load_follows_erlang),
-      TEST(wider_spread_needs_more_threads),
+#define CROWD 8
+
+static int crowded_processor;
+
+static apr_status_t compute(void *budget, void **result)
+{
+    cpu_set_t one;
+    unsigned seed = 1;
+
+    CPU_ZERO(&one);
+    CPU_SET(crowded_processor, &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    for (int i = 0; i < 6; i++) {
+        tpool_ticket_t ticket = { 0 };
+
+        tpool_budget_enter(budget, &ticket);
+        tpool_budget_watch(budget, &ticket);
+        for (int j = 0; j < 1000000; j++) {
+            rand_r(&seed);
+        }
+        tpool_budget_leave(budget, &ticket, TPOOL_TICKET_COMPLETED);
+    }
+    *result = NULL;
+    return APR_SUCCESS;
+}
+
+static void waiting_for_a_processor_does_not_count_as_blocked(void)
+{
+    tpool_ledger_t *ledger = joined_ledger();
+    tpool_conf_t conf = sized(CROWD, CROWD, 0);
+    tpool_budget_t *budgets[CROWD];
+    apr_uint64_t blocked = 0;
+    apr_uint64_t runnable = 0;
+    tpool_t *tp;
+
+    crowded_processor = sched_getcpu();
+    EXPECT_OK(tpool_create(&tp, &conf, test_pool));
+    for (int i = 0; i < CROWD; i++) {
+        budgets[i] = open_budget(ledger, limits(1, 0));
+    }
+    for (int i = 0; i < CROWD; i++) {
+        EXPECT_OK(tpool_execute(tp, compute, budgets[i]));
+    }
+    tpool_shutdown(tp);
+    EXPECT_OK(tpool_await_termination(tp, TPOOL_FOREVER));
+    for (int i = 0; i < CROWD; i++) {
+        tpool_budget_stats_t stats;
+
+        tpool_budget_stats_get(budgets[i], &stats);
+        blocked += stats.total.blocked;
+        runnable += stats.total.runnable;
+    }
+    EXPECT_WITHIN(blocked, 0, (double)runnable / 5);
+}
+
+SUITE(advice, TEST(waiting_for_a_processor_does_not_count_as_blocked),
+      TEST(steady_load_follows_erlang), TEST(wider_spread_needs_more_threads),
       TEST(values_that_are_near_enough_stay),
       TEST(processors_bound_work_that_computes),
       TEST(any_advice_is_bounded_drains_and_is_stable),
