@@ -7,6 +7,8 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+dnl Only the library's benchmark has C++. It is no error if there is no compiler.
+AC_PROG_CXX
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
@@ -31,15 +33,15 @@ dnl Only the tests and benchmarks need these.
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
 TPOOL_SYSTEM_INCLUDES([CUNIT_CFLAGS])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
-PKG_CHECK_MODULES([GLIB], [glib-2.0], [have_glib=yes], [have_glib=no])
-TPOOL_SYSTEM_INCLUDES([GLIB_CFLAGS])
-AM_CONDITIONAL([HAVE_GLIB], [test "$have_glib" = yes])
+PKG_CHECK_MODULES([PEERS], [glib-2.0 libuv tbb], [], [:])
+TPOOL_SYSTEM_INCLUDES([PEERS_CFLAGS])
 
 dnl What all C in the tree is compiled with.
 AC_SUBST([TPOOL_CPPFLAGS],
     ['-D_GNU_SOURCE -I$(top_srcdir)/lib $(APR_CPPFLAGS)'])
 AC_SUBST([TPOOL_CFLAGS],
     ['-std=c11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes'])
+AC_SUBST([TPOOL_CXXFLAGS], ['-std=c++17 -pthread -Wall -Wextra -Wshadow'])
 
 AC_CONFIG_FILES([
     Makefile

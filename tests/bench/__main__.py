@@ -1,27 +1,17 @@
 """./bootstrap bench: run benchmarks, and fail if one misses a target."""
 
 import argparse
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from rig import module_path
-
 from . import advice, flood, handover, million, overhead, scrape
+from .lib import run as library
 from .options import Options
 from .signals import unwind_on_signals
 
-
-def _library(options: Options) -> bool:
-    script = Path(__file__).parent / "lib/run.py"
-    build = module_path().parents[2]
-    return subprocess.call(
-        [sys.executable, script, build, *["--short"] * options.short]) == 0
-
-
 BENCHMARKS: dict[str, Callable[[Options], bool]] = {
-    "lib": _library,
+    "lib": library.run,
     "advice": advice.run,
     "flood": flood.run,
     "million": million.run,
@@ -39,6 +29,8 @@ def main() -> None:
                         help="the same workloads, for less time")
     parser.add_argument("--only", action="append", default=[], metavar="TEXT",
                         help="only the cases whose names hold TEXT")
+    parser.add_argument("--charts", type=Path, metavar="FOLDER",
+                        help="draw the results there, as SVG")
     args = parser.parse_intermixed_args()
     for name in args.names:
         if name not in BENCHMARKS:
@@ -49,7 +41,7 @@ def main() -> None:
     missed = []
     for name in args.names or BENCHMARKS:
         print(f"\n== {name}\n")
-        if not BENCHMARKS[name](Options(args.short, args.only)):
+        if not BENCHMARKS[name](Options(args.short, args.only, args.charts)):
             missed.append(name)
     if missed:
         sys.exit(f"\nMissed a target: {', '.join(missed)}")

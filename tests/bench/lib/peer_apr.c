@@ -1,60 +1,38 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* apr_thread_pool has no futures: a waiter uses a semaphore. */
 #include "peer.h"
 
 #include <apr_thread_pool.h>
-#include <sched.h>
-#include <semaphore.h>
 
-static void *APR_THREAD_FUNC run(apr_thread_t *thread, void *done)
+static void *APR_THREAD_FUNC run(apr_thread_t *thread, void *task)
 {
     (void)thread;
-    if (done) {
-        sem_post(done);
-    }
+    task_run(task, NULL);
     return NULL;
 }
 
-static void *start(unsigned workers, apr_pool_t *p)
+static void *start(const shape_t *shape, apr_pool_t *p)
 {
     apr_thread_pool_t *pool;
 
-    require(apr_thread_pool_create(&pool, workers, workers, p) == APR_SUCCESS,
+    require(apr_thread_pool_create(&pool, shape->workers, shape->workers, p)
+                == APR_SUCCESS,
             "apr_thread_pool_create");
     return pool;
 }
 
-static void push(void *pool, sem_t *done)
+static void post(void *pool, task_t *task, unsigned times)
 {
-    require(apr_thread_pool_push(pool, run, done,
-                                 APR_THREAD_TASK_PRIORITY_NORMAL, NULL)
-                == APR_SUCCESS,
-            "apr_thread_pool_push");
-}
-
-static void execute(void *pool, unsigned count)
-{
-    while (count--) {
-        push(pool, NULL);
+    while (times--) {
+        require(apr_thread_pool_push(pool, run, task,
+                                     APR_THREAD_TASK_PRIORITY_NORMAL, NULL)
+                    == APR_SUCCESS,
+                "apr_thread_pool_push");
     }
 }
 
-static void call(void *pool)
+static void stop(void *pool)
 {
-    sem_t done;
-
-    sem_init(&done, 0, 0);
-    push(pool, &done);
-    sem_wait(&done);
-    sem_destroy(&done);
-}
-
-static void finish(void *pool, apr_uint64_t submitted)
-{
-    while (apr_thread_pool_tasks_run_count(pool) < submitted) {
-        sched_yield();
-    }
     apr_thread_pool_destroy(pool);
 }
 
-const peer_t peer_apr = { "apr", start, execute, call, finish };
+const peer_t peer_apr = { "apr", start, post, NULL, NULL, stop };

@@ -1,66 +1,49 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "peer.h"
+#include "trial.h"
 
 #include <sched.h>
-#include <tpool.h>
 
-static apr_status_t empty(void *arg, void **result)
-{
-    (void)arg;
-    (void)result;
-    return APR_SUCCESS;
-}
-
-static void *start_with(unsigned workers, apr_size_t queue_size, apr_pool_t *p)
+tpool_t *start_tpool(unsigned workers, apr_size_t queue_size,
+                     tpool_order_e order, apr_pool_t *p)
 {
     tpool_conf_t conf = tpool_conf_fixed(workers);
     tpool_t *tp;
 
     conf.queue_size = queue_size;
+    conf.order = order;
     require(tpool_create(&tp, &conf, p) == APR_SUCCESS, "tpool_create");
     require(tpool_prestart_all(tp) == workers, "tpool_prestart_all");
     return tp;
 }
 
-static void *start(unsigned workers, apr_pool_t *p)
+static void *start(const shape_t *shape, apr_pool_t *p)
 {
-    return start_with(workers, QUEUE_SIZE, p);
+    return start_tpool(shape->workers, shape->items, TPOOL_ORDER_FIFO, p);
 }
 
-static void *start_unbounded(unsigned workers, apr_pool_t *p)
+static void post(void *pool, task_t *task, unsigned times)
 {
-    return start_with(workers, TPOOL_UNBOUNDED, p);
-}
-
-static void execute(void *pool, unsigned count)
-{
-    while (count--) {
-        while (tpool_execute(pool, empty, NULL) != APR_SUCCESS) {
+    while (times--) {
+        while (tpool_execute(pool, task_run, task) != APR_SUCCESS) {
             sched_yield();
         }
     }
 }
 
-static void call(void *pool)
+static void call(void *pool, task_t *task, unsigned times)
 {
-    tpool_future_t *future;
+    tpool_future_t *futures[BATCH];
 
-    require(tpool_submit(&future, pool, empty, NULL) == APR_SUCCESS
-                && tpool_future_get(future, NULL, TPOOL_FOREVER) == APR_SUCCESS,
-            "a future");
-    tpool_future_release(future);
+    for (unsigned i = 0; i < times; i++) {
+        require(tpool_submit(&futures[i], pool, task_run, task) == APR_SUCCESS,
+                "tpool_submit");
+    }
+    for (unsigned i = 0; i < times; i++) {
+        require(tpool_future_get(futures[i], NULL, TPOOL_FOREVER)
+                    == APR_SUCCESS,
+                "tpool_future_get");
+        tpool_future_release(futures[i]);
+    }
 }
 
-static void finish(void *pool, apr_uint64_t submitted)
-{
-    tpool_stats_t stats;
-
-    tpool_shutdown(pool);
-    tpool_await_termination(pool, TPOOL_FOREVER);
-    tpool_stats_get(pool, &stats);
-    require(stats.completed == submitted, "running every task");
-}
-
-const peer_t peer_tpool = { "tpool", start, execute, call, finish };
-const peer_t peer_tpool_unbounded = { "tpool-unbounded", start_unbounded,
-                                      execute, call, finish };
+const peer_t peer_tpool = { "tpool", start, post, call, NULL, NULL };

@@ -1,106 +1,133 @@
-#!/usr/bin/python3
-"""Time libtpool beside other pools, and fail if it misses a target.
+"""Time libtpool beside other pools.
 
-A contender is a command that takes WORK PRODUCERS WORKERS MILLISECONDS and
-prints one figure. To add one in C, see peer.h; to add a work, see measure.c.
+Each contender for a row is a process that stays warm between its samples:
+see measure.c. To add a pool in C or C++, see peer.h.
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from select import select
 from statistics import median
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parents[1]))
+from rig import module_path
 
-from bench.report import (  # noqa: E402
-    Target, print_table, print_targets, spread)
+from ..chart import Bar, draw_chart
+from ..options import Options
+from ..report import Target, print_table, print_targets, spread
+from .rows import ROWS, SUBJECT, Contender, Row
 
-SUBJECT = "libtpool"
+# The collector with the best throughput, and a heap that never has to grow.
+JAVA = ["java", "-XX:+UseParallelGC", "-Xms768m", "-Xmx768m", "-Xmn512m",
+        "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"]
+SECONDS = 0.1
+PATIENCE = 20
+# Java's compiler needs several passes to see every path.
+JAVA_WARM_UP = 0.8
 
-
-@dataclass(frozen=True)
-class Row:
-    title: str
-    unit: str
-    work: str
-    producers: int
-    workers: int
-    target: float
-    lower_is_better: bool = False
+Sampler = Callable[[], float]
 
 
 @dataclass(frozen=True)
-class Contender:
-    name: str
-    command: list[str]
-    is_peer: bool = True
+class Programs:
+    native: list[str]
+    java: list[str]
 
 
-ROWS = [
-    Row("Empty tasks, 1 producer, 2 workers", "M/s", "empty", 1, 2, 3),
-    Row("Empty tasks, 4 producers, 8 workers", "M/s", "empty", 4, 8, 2),
-    Row("Submit and wait, 2 workers, p50", "us", "round-trip", 1, 2, 5, True),
-]
+def _build(classes: str) -> Programs:
+    folder = module_path().parents[2] / "tests/bench/lib"
+    if subprocess.call(["make", "-s", "-C", folder, "measure"]) != 0:
+        sys.exit("The peers did not build: ./bootstrap bench installs them")
+    subprocess.run(
+        ["javac", "-d", classes, *Path(__file__).parent.glob("*.java")],
+        check=True)
+    return Programs([str(folder / "measure")],
+                    [*JAVA, "-cp", classes, "Measure"])
 
 
-def contenders(build: Path, classes: str) -> list[Contender]:
-    measure = build.resolve() / "tests/bench/lib/measure"
-    if not measure.exists():
-        sys.exit(f"{measure} is not built: it needs GLib's headers")
-    subprocess.run(["javac", "-d", classes, HERE / "Peer.java"], check=True)
-    return [
-        Contender(SUBJECT, [str(measure), "tpool"], False),
-        Contender(f"{SUBJECT}, unbounded",
-                  [str(measure), "tpool-unbounded"], False),
-        Contender("ThreadPoolExecutor", ["java", "-cp", classes, "Peer"]),
-        Contender("GThreadPool", [str(measure), "glib"]),
-        Contender("apr_thread_pool", [str(measure), "apr"]),
-    ]
+@contextmanager
+def _started(command: list[str]) -> Iterator[Sampler]:
+    with subprocess.Popen(command, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, text=True) as process:
+        def sample() -> float:
+            print(SECONDS, file=process.stdin, flush=True)
+            ready, _, _ = select([process.stdout], [], [], PATIENCE)
+            line = ready[0].readline() if ready else ""
+            if not line:
+                sys.exit(f"No figure from {' '.join(command)}")
+            return float(line)
+
+        try:
+            yield sample
+        finally:
+            process.terminate()
 
 
-def sample(contender: Contender, row: Row, milliseconds: int) -> float:
-    arguments = [row.work, row.producers, row.workers, milliseconds]
-    return float(subprocess.check_output(
-        [*contender.command, *map(str, arguments)], timeout=120))
+def _warm_up(sample: Sampler, seconds: float) -> None:
+    until = time.monotonic() + seconds
+    sample()
+    while time.monotonic() < until:
+        sample()
 
 
-def run_row(row: Row, field: list[Contender], rounds: int,
-            milliseconds: int) -> Target:
-    figures: dict[str, list[float]] = {each.name: [] for each in field}
-    for _ in range(rounds):
-        for each in field:
-            figures[each.name].append(sample(each, row, milliseconds))
+def _sample(row: Row, programs: Programs,
+            rounds: int) -> dict[Contender, list[float]]:
+    """Figures from one process for each contender, which take turns."""
+    samplers = {}
+    with ExitStack() as stack:
+        for each in (SUBJECT, *row.others):
+            samplers[each] = stack.enter_context(_started([
+                *(programs.java if each.in_java else programs.native),
+                each.key, each.work or row.work,
+                *map(str, (row.producers, row.workers, row.items))]))
+            if not row.fresh:
+                _warm_up(samplers[each], JAVA_WARM_UP if each.in_java else 0)
+        figures: dict[Contender, list[float]] = {each: [] for each in samplers}
+        for _ in range(1 if row.fresh else rounds):
+            for each, sample in samplers.items():
+                figures[each].append(sample())
+    return figures
 
-    def merit(name: str) -> float:
-        middle = median(figures[name])
-        return 1 / middle if row.lower_is_better else middle
 
-    best = max((each.name for each in field if each.is_peer), key=merit)
+def _judge(row: Row,
+           figures: dict[Contender, list[float]]) -> tuple[Target, Bar]:
+    def merit(figure: float) -> float:
+        return 1 / figure if row.lower_is_better else figure
+
+    merits = {each: merit(median(values)) for each, values in figures.items()}
+    best = max((each for each in merits if each.is_rival),
+               key=merits.__getitem__)
     print_table(
-        [(row.title, f"{row.unit}, median (range)", "To the best peer")]
-        + [(name, spread(values, ".2f"), f"{merit(name) / merit(best):.2f}x")
-           for name, values in figures.items()])
-    ratio = merit(SUBJECT) / merit(best)
-    return Target(row.title, f"{ratio:.2f}x {best}", f"{row.target:g}x",
-                  ratio >= row.target)
+        [(row.title, f"{row.unit}, median (range)", f"To {best.name}")]
+        + [(each.name, spread(values, ".2f"),
+            f"{merits[each] / merits[best]:.2f}x")
+           for each, values in figures.items()])
+    bar = Bar(row.title, merits[SUBJECT] / merits[best],
+              merit(row.target) / merits[best] if row.absolute else row.target)
+    wanted = (f"{row.target:g} {row.unit}" if row.absolute
+              else f"{row.target:.2g}x")
+    measured = (f"{median(figures[SUBJECT]):.2f} {row.unit}, "
+                f"{bar.ratio:.2f}x {best.name}")
+    return Target(row.title, measured, wanted, bar.ratio >= bar.target), bar
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", type=Path, metavar="BUILD_DIR")
-    parser.add_argument("--short", action="store_true",
-                        help="the same workloads, for less time")
-    args = parser.parse_args()
-    rounds, milliseconds = (3, 200) if args.short else (7, 500)
+def run(options: Options) -> bool:
+    rows = [row for row in ROWS
+            if all(text in row.title for text in options.only)]
+    if not rows:
+        sys.exit(f"No row's name holds all of {options.only}")
     with tempfile.TemporaryDirectory() as classes:
-        field = contenders(args.build, classes)
-        targets = [run_row(row, field, rounds, milliseconds) for row in ROWS]
-    sys.exit(0 if print_targets(targets) else 1)
-
-
-if __name__ == "__main__":
-    main()
+        programs = _build(classes)
+        verdicts = [
+            _judge(row, _sample(row, programs, 3 if options.short else 5))
+            for row in rows]
+    if options.charts:
+        draw_chart(options.charts / "library.svg",
+                   "libtpool, as a multiple of the best rival",
+                   [bar for _, bar in verdicts])
+    return print_targets([target for target, _ in verdicts])

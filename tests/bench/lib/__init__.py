@@ -1,0 +1,1 @@
+"""The library beside other thread pools."""
