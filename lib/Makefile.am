@@ -19,10 +19,11 @@ include_HEADERS = \
 
 libtpool_la_SOURCES = \
 	atomic.h \
-	admission.c \
+	admission.c admission.h \
 	advice.c advice.h advice_measure.c \
 	backlog.c \
 	budget.c budget.h \
+	chain.h \
 	completions.c \
 	compose.c compose_gather.c compose_link.h compose_promise.c \
 	conf.c \
@@ -33,8 +34,10 @@ libtpool_la_SOURCES = \
 	idle.c \
 	invoke.c \
 	job.h \
+	lanes.c lanes.h \
 	ledger.c ledger.h \
 	meter.c meter.h \
+	pace.c pace.h \
 	pages.c pages.h \
 	pool.c pool.h \
 	queue.c queue.h \
@@ -43,10 +46,12 @@ libtpool_la_SOURCES = \
 	schedule.c \
 	scheduler.c scheduler.h \
 	share.c share.h \
+	sizer.c sizer.h \
 	spin.h \
 	stats.c \
 	submit.c \
 	times.c \
+	ticket.c \
 	usage.c usage.h \
 	visit.c visit.h \
 	wait.c wait.h \

@@ -1,21 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Admission: which ticket runs, waits or is turned away.
- *
- *   NEW -> RUNNING | CALLER_RUNS | WAITING | FULL | DISCARDED | NO_SHARE
- *          | CLOSED
- *   WAITING -> RUNNING | EVICTED | TIMED_OUT | ABANDONED
- *   RUNNING, CALLER_RUNS -> DETACHED | COMPLETED | NO_THREAD | ABANDONED
- *   DETACHED -> COMPLETED
- *
- * Whoever frees a place gives it to the next waiter, under the lock, so no
- * newcomer overtakes the queue and no place is free while a ticket waits. */
-#include "usage.h"
-#include "visit.h"
+#include "admission.h"
 #include "wait.h"
 
-#define SAMPLE_SPACING apr_time_from_msec(20)
-
-static void end_wait(visit_t *visit, entry_t *entry, tpool_ticket_e state)
+void admission_end_wait(visit_t *visit, entry_t *entry, tpool_ticket_e state)
 {
     /* The clock is read before the lock is taken. */
     entry->decided = visit->now > entry->arrived ? visit->now : entry->arrived;
@@ -26,11 +13,11 @@ static void end_wait(visit_t *visit, entry_t *entry, tpool_ticket_e state)
 
 static void decide(visit_t *visit, entry_t *entry, tpool_ticket_e state)
 {
-    end_wait(visit, entry, state);
+    admission_end_wait(visit, entry, state);
     visit_tell(visit, entry);
 }
 
-static apr_time_t deadline_of(const visit_t *visit, const entry_t *entry)
+apr_time_t admission_deadline(const visit_t *visit, const entry_t *entry)
 {
     apr_interval_time_t timeout = visit->page->conf.queue_timeout;
 
@@ -41,268 +28,205 @@ static apr_time_t deadline_of(const visit_t *visit, const entry_t *entry)
 
 static int has_place(const visit_t *visit)
 {
-    return visit->page->counts.tickets[TPOOL_TICKET_RUNNING]
-               < LOAD(&visit->page->limit, relaxed)
-           && visit->page->conf.gate != TPOOL_GATE_PAUSED;
+    const roll_page_t *page = visit->page;
+
+    return (page->counts.tickets[TPOOL_TICKET_RUNNING]
+                < LOAD(&page->limit, relaxed)
+            || page->conf.dry_run)
+           && page->conf.gate != TPOOL_GATE_PAUSED;
+}
+
+static int newest_first(visit_t *visit)
+{
+    scene_t scene = visit_scene(visit);
+
+    return pace_newest_first(&visit->page->pace, &scene);
+}
+
+static void shed_stale(visit_t *visit)
+{
+    scene_t scene = visit_scene(visit);
+    apr_time_t stale = pace_stale_before(&visit->page->pace, &scene);
+    const lane_t *lane;
+
+    while (stale && (lane = lanes_least(&visit->roll->lanes))
+           && visit->roll->entries[lane->waiters.first].arrived < stale) {
+        decide(visit, &visit->roll->entries[lane->waiters.first],
+               TPOOL_TICKET_SHED);
+    }
 }
 
 void admission_advance(visit_t *visit)
 {
+    roll_t *roll = visit->roll;
+    const chain_t *turn;
     entry_t *entry;
 
-    while ((entry = visit_oldest(visit))) {
-        if (deadline_of(visit, entry) <= visit->now) {
-            decide(visit, entry, TPOOL_TICKET_TIMED_OUT);
-        }
-        else if (has_place(visit)) {
-            decide(visit, entry, TPOOL_TICKET_RUNNING);
-        }
-        else {
-            break;
-        }
+    if (!roll_oldest(roll)) {
+        return;
     }
+    while ((entry = roll_oldest(roll))
+           && admission_deadline(visit, entry) <= visit->now) {
+        decide(visit, entry, TPOOL_TICKET_TIMED_OUT);
+    }
+    while (has_place(visit) && (turn = lanes_turn(&roll->lanes))) {
+        entry = &roll->entries[newest_first(visit) ? turn->last : turn->first];
+        pace_started(&visit->page->pace, visit->now, 1);
+        decide(visit, entry, TPOOL_TICKET_RUNNING);
+    }
+    shed_stale(visit);
 }
 
-/* What the limits and the policy give a newcomer. */
-static tpool_ticket_e judge(const visit_t *visit)
+/* A newcomer, and what is being decided about it. */
+typedef struct {
+    const tpool_ticket_t *ticket;
+    rank_t rank;
+    unsigned holds;
+    entry_t *evicted;
+} case_t;
+
+/* Choose a waiter to make way, if one should. */
+static entry_t *find_room(visit_t *visit, const case_t *it, int by_policy)
+{
+    int oldest = by_policy || newest_first(visit);
+    const chain_t *waiters =
+        lanes_yielding(&visit->roll->lanes, &it->rank, oldest);
+
+    if (!waiters || it->ticket->may_overflow) {
+        return NULL;
+    }
+    return &visit->roll->entries[oldest ? waiters->first : waiters->last];
+}
+
+static tpool_ticket_e apply_policy(visit_t *visit, case_t *it)
 {
     const tpool_budget_conf_t *conf = &visit->page->conf;
 
-    if (conf->gate == TPOOL_GATE_DRAINING) {
+    it->evicted =
+        find_room(visit, it, conf->reject == TPOOL_REJECT_DISCARD_OLDEST);
+    if (it->evicted) {
+        return TPOOL_TICKET_WAITING;
+    }
+    if (it->ticket->may_overflow) {
+        return TPOOL_TICKET_OVERFLOWED;
+    }
+    if (conf->reject == TPOOL_REJECT_CALLER_RUNS
+        && conf->gate == TPOOL_GATE_OPEN) {
+        it->holds |= TPOOL_HOLDING(TPOOL_HOLD_SHARED);
+        return TPOOL_TICKET_CALLER_RUNS;
+    }
+    return conf->reject == TPOOL_REJECT_DISCARD ? TPOOL_TICKET_DISCARDED
+                                                : TPOOL_TICKET_FULL;
+}
+
+/* What the limits and the policy give a newcomer. */
+static tpool_ticket_e judge(visit_t *visit, case_t *it)
+{
+    scene_t scene;
+
+    if (visit->page->conf.gate == TPOOL_GATE_DRAINING && !it->ticket->nested) {
         return TPOOL_TICKET_CLOSED;
     }
-    if (has_place(visit)) {
+    if (roll_is_full(visit->roll)) {
+        return TPOOL_TICKET_FULL;
+    }
+    if (has_place(visit) && !lanes_capped(&visit->roll->lanes, it->rank.key)) {
         return TPOOL_TICKET_RUNNING;
+    }
+    if (it->ticket->nested) {
+        return TPOOL_TICKET_CALLER_RUNS;
     }
     if (LOAD(&visit->roll->ledger->quit, relaxed)) {
         return TPOOL_TICKET_ABANDONED;
     }
-    if (visit->page->counts.tickets[TPOOL_TICKET_WAITING] < conf->queue_size) {
-        return TPOOL_TICKET_WAITING;
-    }
-    switch (conf->reject) {
-    case TPOOL_REJECT_CALLER_RUNS:
-        return conf->gate == TPOOL_GATE_OPEN ? TPOOL_TICKET_CALLER_RUNS
-                                             : TPOOL_TICKET_FULL;
-    case TPOOL_REJECT_DISCARD:
-        return TPOOL_TICKET_DISCARDED;
-    case TPOOL_REJECT_DISCARD_OLDEST:
-        return conf->queue_size ? TPOOL_TICKET_WAITING : TPOOL_TICKET_FULL;
-    default:
-        return TPOOL_TICKET_FULL;
-    }
+    scene = visit_scene(visit);
+    pace_crowded(&visit->page->pace, &scene);
+    return scene.waiting < scene.conf->queue_size ? TPOOL_TICKET_WAITING
+                                                  : apply_policy(visit, it);
 }
 
-static void join_queue(visit_t *visit, const entry_t *entry)
+/* Where the shares end the queue before its size does, waiters make way too. */
+static int take_holds(visit_t *visit, case_t *it)
 {
-    apr_time_t deadline = deadline_of(visit, entry);
-
-    if (visit->page->counts.tickets[TPOOL_TICKET_WAITING]
-        > visit->page->conf.queue_size) {
-        decide(visit, visit_oldest(visit), TPOOL_TICKET_EVICTED);
+    if (roll_hold(visit->roll, it->holds)) {
+        return 1;
     }
-    if (entry->notified
-        && deadline < (apr_time_t)LOAD(&visit->budget->alarm, relaxed)) {
-        STORE(&visit->budget->alarm, (apr_uint64_t)deadline, relaxed);
-        visit_ring(visit, entry->member);
+    if (!it->evicted) {
+        it->evicted = find_room(visit, it, 0);
     }
+    return it->evicted && roll_inherit(visit->roll, it->evicted, it->holds);
 }
 
-tpool_ticket_e tpool_budget_enter(tpool_budget_t *budget,
-                                  tpool_ticket_t *ticket)
+static void rehearse(visit_t *visit, tpool_ticket_t *ticket, case_t *it)
 {
-    unsigned holds = ticket->holds;
-    entry_t *entry = NULL;
-    tpool_ticket_e state;
-    visit_t visit;
+    tpool_budget_counts_t *counts = &visit->page->counts;
+    scene_t scene = visit_scene(visit);
 
-    visit_begin(&visit, budget);
-    admission_advance(&visit);
-    state = judge(&visit);
-    if (state == TPOOL_TICKET_CALLER_RUNS) {
-        holds |= TPOOL_HOLDING(TPOOL_HOLD_SHARED);
+    ticket->rehearsed = pace_rehearse(&visit->page->pace, &scene);
+    if (ticket->rehearsed == TPOOL_TICKET_RUNNING
+        && lanes_capped(&visit->roll->lanes, it->rank.key)) {
+        ticket->rehearsed = TPOOL_TICKET_WAITING;
     }
-    if (state < TPOOL_TICKET_COMPLETED) {
-        entry = roll_add(visit.roll, ticket, &state, holds, visit.now);
+    counts->would_wait += ticket->rehearsed == TPOOL_TICKET_WAITING;
+    counts->would_reject += ticket->rehearsed >= TPOOL_TICKET_FULL;
+    it->holds = 0;
+}
+
+static apr_uint32_t level_of(int priority)
+{
+    if (priority < -TPOOL_MAX_PRIORITY) {
+        return 0;
     }
-    ticket->state = state;
-    if (!entry) {
-        visit.page->counts.tickets[state]++;
-    }
-    else if (state == TPOOL_TICKET_WAITING) {
-        join_queue(&visit, entry);
+    return priority > TPOOL_MAX_PRIORITY
+               ? LEVELS - 1
+               : (apr_uint32_t)(priority + TPOOL_MAX_PRIORITY);
+}
+
+entry_t *admission_enter(visit_t *visit, tpool_ticket_t *ticket)
+{
+    roll_page_t *page = visit->page;
+    case_t it = { .ticket = ticket,
+                  .rank = { .key = ticket->key,
+                            .level = level_of(ticket->priority) },
+                  .holds = ticket->holds & (TPOOL_HOLDING(TPOOL_HOLDS) - 1) };
+
+    admission_advance(visit);
+    if (page->conf.dry_run && page->conf.gate == TPOOL_GATE_OPEN
+        && !roll_is_full(visit->roll)) {
+        rehearse(visit, ticket, &it);
+        ticket->state = TPOOL_TICKET_RUNNING;
     }
     else {
-        visit.page->counts.caller_runs += state == TPOOL_TICKET_CALLER_RUNS;
-        tpool_times_add(&visit.page->meter.total.waited, 0);
+        ticket->state = judge(visit, &it);
     }
-    visit.page->meter.total.arrived++;
-    visit_end(&visit);
-    return state;
+    if (ticket->state >= TPOOL_TICKET_COMPLETED) {
+        return NULL;
+    }
+    if (!take_holds(visit, &it)) {
+        ticket->state = ticket->may_overflow ? TPOOL_TICKET_OVERFLOWED
+                                             : TPOOL_TICKET_NO_SHARE;
+        return NULL;
+    }
+    if (it.evicted) {
+        decide(visit, it.evicted, TPOOL_TICKET_EVICTED);
+    }
+    if (ticket->state != TPOOL_TICKET_WAITING) {
+        page->counts.caller_runs += ticket->state == TPOOL_TICKET_CALLER_RUNS;
+        tpool_times_add(&page->meter.total.waited, 0);
+        pace_started(&page->pace, visit->now, 0);
+    }
+    return roll_add(visit->roll, ticket, &it.rank, it.holds, visit->now);
 }
 
-tpool_ticket_e tpool_budget_wait(tpool_budget_t *budget, tpool_ticket_t *ticket,
-                                 apr_interval_time_t timeout)
+void admission_ran(visit_t *visit, apr_interval_time_t ran)
 {
-    entry_t *entry = roll_entry(&budget->roll, ticket->entry);
-    apr_time_t give_up = wait_deadline(timeout);
+    roll_page_t *page = visit->page;
 
-    while (ticket->state == TPOOL_TICKET_WAITING) {
-        apr_time_t deadline;
-        visit_t visit;
+    tpool_times_add(&page->meter.total.ran, ran);
+    pace_ran(&page->pace, ran);
+    if (page->conf.auto_size && !page->conf.dry_run) {
+        scene_t scene = visit_scene(visit);
 
-        visit_begin(&visit, budget);
-        admission_advance(&visit);
-        deadline = deadline_of(&visit, entry);
-        if (entry_state(entry) == TPOOL_TICKET_WAITING
-            && deadline <= visit.now) {
-            end_wait(&visit, entry, TPOOL_TICKET_TIMED_OUT);
-        }
-        if (entry_state(entry) != TPOOL_TICKET_WAITING) {
-            visit_collect(&visit, entry);
-        }
-        visit_end(&visit);
-        if (ticket->state != TPOOL_TICKET_WAITING || visit.now >= give_up) {
-            break;
-        }
-        wait_while(&entry->state, TPOOL_TICKET_WAITING,
-                   deadline < give_up ? deadline : give_up, WAIT_SHARED);
+        STORE(&page->limit, sizer_ran(&page->sizer, &scene, ran), relaxed);
     }
-    return ticket->state;
-}
-
-int tpool_budget_withdraw(tpool_budget_t *budget, tpool_ticket_t *ticket)
-{
-    entry_t *entry = roll_entry(&budget->roll, ticket->entry);
-    visit_t visit;
-    int waiting;
-
-    visit_begin(&visit, budget);
-    waiting = entry && entry_state(entry) == TPOOL_TICKET_WAITING
-              && entry->member == budget->roll.ledger->me
-              && entry->ticket == ticket;
-    if (waiting) {
-        end_wait(&visit, entry, TPOOL_TICKET_ABANDONED);
-        visit_collect(&visit, entry);
-    }
-    visit_end(&visit);
-    return waiting;
-}
-
-void tpool_budget_watch(tpool_budget_t *budget, tpool_ticket_t *ticket)
-{
-    atomic_u64 *due = &budget->roll.page->sample_due;
-    apr_uint64_t now = (apr_uint64_t)tpool_now();
-
-    if (now >= LOAD(due, relaxed)) {
-        STORE(due, now + SAMPLE_SPACING, relaxed);
-        usage_read(&ticket->usage);
-    }
-}
-
-/* As visit_begin(), for a ticket whose work may have been sampled. */
-static void begin_leaving(visit_t *visit, tpool_budget_t *budget,
-                          tpool_ticket_t *ticket)
-{
-    tpool_usage_t now = { 0 };
-
-    if (ticket->usage.at) {
-        usage_read(&now);
-    }
-    visit_begin(visit, budget);
-    if (now.at) {
-        usage_add(&visit->page->meter.total, &ticket->usage, &now);
-        ticket->usage.at = 0;
-    }
-}
-
-static void give_place(visit_t *visit, entry_t *entry, tpool_ticket_e state)
-{
-    if (entry_state(entry) != TPOOL_TICKET_DETACHED) {
-        entry->ticket->ran = visit->now - entry->decided;
-        if (state <= TPOOL_TICKET_COMPLETED) {
-            tpool_times_add(&visit->page->meter.total.ran, entry->ticket->ran);
-        }
-    }
-    roll_move(visit->roll, entry, state);
-    visit_collect(visit, entry);
-    admission_advance(visit);
-}
-
-int tpool_budget_detach(tpool_budget_t *budget, tpool_ticket_t *ticket)
-{
-    entry_t *entry = roll_entry(&budget->roll, ticket->entry);
-    visit_t visit;
-    int detached;
-
-    begin_leaving(&visit, budget, ticket);
-    detached =
-        ticket->state == TPOOL_TICKET_DETACHED
-        || roll_trade(visit.roll, entry, TPOOL_HOLDING(TPOOL_HOLD_DETACHED));
-    if (detached && ticket->state != TPOOL_TICKET_DETACHED) {
-        give_place(&visit, entry, TPOOL_TICKET_DETACHED);
-    }
-    visit_end(&visit);
-    return detached;
-}
-
-void tpool_budget_leave(tpool_budget_t *budget, tpool_ticket_t *ticket,
-                        tpool_ticket_e outcome)
-{
-    visit_t visit;
-
-    begin_leaving(&visit, budget, ticket);
-    give_place(&visit, roll_entry(visit.roll, ticket->entry), outcome);
-    visit_end(&visit);
-}
-
-apr_time_t budget_attend(tpool_budget_t *budget)
-{
-    apr_uint32_t me = budget->roll.ledger->me;
-    apr_time_t alarm;
-    visit_t visit;
-
-    visit_begin(&visit, budget);
-    visit_tell_all(&visit, me);
-    admission_advance(&visit);
-    alarm = (apr_time_t)LOAD(&budget->alarm, relaxed);
-    if (visit.roll->seats[me].has.waiting) {
-        alarm = deadline_of(&visit, visit_oldest(&visit));
-    }
-    else if (alarm <= visit.now) {
-        /* One still to come stays, and saves the next waiter a ring. */
-        alarm = WAIT_NEVER;
-    }
-    STORE(&budget->alarm, (apr_uint64_t)alarm, relaxed);
-    visit_end(&visit);
-    return alarm;
-}
-
-void budget_abandon_mine(tpool_budget_t *budget)
-{
-    apr_uint32_t me = budget->roll.ledger->me;
-    visit_t visit;
-
-    visit_begin(&visit, budget);
-    visit_tell_all(&visit, me);
-    for (entry_t *next = visit_oldest(&visit);
-         visit.roll->seats[me].has.waiting;) {
-        entry_t *entry = next;
-
-        next = roll_entry(visit.roll, entry->next);
-        if (entry->member == me) {
-            decide(&visit, entry, TPOOL_TICKET_ABANDONED);
-        }
-    }
-    visit_end(&visit);
-}
-
-void budget_reap(tpool_budget_t *budget, apr_uint32_t member)
-{
-    visit_t visit;
-
-    visit_begin(&visit, budget);
-    roll_purge(visit.roll, member);
-    visit_recover(&visit);
-    visit_end(&visit);
 }

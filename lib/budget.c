@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A budget's life, its limits and its figures. */
-#include "visit.h"
+#include "admission.h"
 #include "wait.h"
 
-/* Keeps a roll's size within 32 bits. */
+/* Keeps a roll's size within 32 bits, and a lane's within LANE_SIZES. */
 #define MAX_CAPACITY 10000000
 
 const char *tpool_budget_conf_check(const tpool_budget_conf_t *conf,
@@ -15,16 +15,19 @@ const char *tpool_budget_conf_check(const tpool_budget_conf_t *conf,
     if (conf->max_running == 0) {
         return "max_running must be at least 1";
     }
-    /* A newcomer is written down before the one that it evicts is gone. */
     if ((apr_uint64_t)conf->max_running + conf->queue_size >= capacity) {
         return "max_running and queue_size must add up to less than capacity";
     }
     if (conf->queue_timeout <= 0 && conf->queue_timeout != TPOOL_FOREVER) {
         return "queue_timeout must be positive, or TPOOL_FOREVER";
     }
-    if ((unsigned)conf->reject > TPOOL_REJECT_DISCARD_OLDEST) {
-        return "reject must be TPOOL_REJECT_ABORT, _CALLER_RUNS, _DISCARD or "
-               "_DISCARD_OLDEST";
+    if ((unsigned)conf->reject > TPOOL_REJECT_CUSTOM
+        || conf->reject == TPOOL_REJECT_BLOCK) {
+        return "reject must be TPOOL_REJECT_ABORT, _CALLER_RUNS, _DISCARD, "
+               "_DISCARD_OLDEST or _CUSTOM";
+    }
+    if ((unsigned)conf->order > TPOOL_QUEUE_ADAPTIVE) {
+        return "order must be TPOOL_QUEUE_FIFO or _ADAPTIVE";
     }
     if ((unsigned)conf->gate > TPOOL_GATE_DRAINING) {
         return "gate must be TPOOL_GATE_OPEN, _PAUSED or _DRAINING";
@@ -41,6 +44,28 @@ void tpool_budget_conf_get(tpool_budget_t *budget, tpool_budget_conf_t *conf)
     visit_end(&visit);
 }
 
+static int sizes_itself(const tpool_budget_conf_t *conf)
+{
+    return conf->auto_size && !conf->dry_run;
+}
+
+static void apply(visit_t *visit, const tpool_budget_conf_t *conf)
+{
+    roll_page_t *page = visit->page;
+    apr_uint32_t limit =
+        sizes_itself(&page->conf) ? LOAD(&page->limit, relaxed) : 0;
+    int recapped = conf->max_per_key != page->conf.max_per_key;
+
+    page->conf = *conf;
+    STORE(&page->limit,
+          sizes_itself(conf) ? sizer_start(&page->sizer, conf, limit)
+                             : conf->max_running,
+          relaxed);
+    if (recapped) {
+        roll_rebuild(visit->roll);
+    }
+}
+
 apr_status_t tpool_budget_conf_set(tpool_budget_t *budget,
                                    const tpool_budget_conf_t *conf)
 {
@@ -52,11 +77,10 @@ apr_status_t tpool_budget_conf_set(tpool_budget_t *budget,
     }
     visit_begin(&visit, budget);
     retimed = conf->queue_timeout != visit.page->conf.queue_timeout;
-    visit.page->conf = *conf;
-    STORE(&visit.page->limit, conf->max_running, relaxed);
+    apply(&visit, conf);
     admission_advance(&visit);
-    for (entry_t *entry = visit_oldest(&visit); retimed && entry;
-         entry = roll_entry(visit.roll, entry->next)) {
+    for (entry_t *entry = roll_oldest(visit.roll); retimed && entry;
+         entry = roll_entry(visit.roll, entry->hook.next)) {
         if (!entry->notified) {
             visit_wake(&visit, &entry->state);
         }
@@ -80,11 +104,28 @@ int tpool_budget_can_hold(const tpool_budget_t *budget, tpool_hold_e kind)
     return share_has_room(budget->roll.ledger->shares[kind], budget->roll.id);
 }
 
+apr_interval_time_t tpool_budget_retry_after(tpool_budget_t *budget)
+{
+    apr_interval_time_t delay;
+    visit_t visit;
+    scene_t scene;
+
+    visit_begin(&visit, budget);
+    scene = visit_scene(&visit);
+    delay = pace_retry_after(&visit.page->pace, &scene);
+    visit_end(&visit);
+    return delay;
+}
+
 void tpool_budget_stats_get(tpool_budget_t *budget, tpool_budget_stats_t *stats)
 {
     visit_t visit;
+    scene_t scene;
 
     visit_begin(&visit, budget);
+    scene = visit_scene(&visit);
+    stats->newest_first = pace_newest_first(&visit.page->pace, &scene) != 0;
+    stats->keys = visit.roll->lanes.page->keys;
     stats->conf = visit.page->conf;
     stats->limit = tpool_budget_limit(budget);
     stats->counts = visit.page->counts;
@@ -175,11 +216,13 @@ const char *tpool_ticket_name(tpool_ticket_e state)
         [TPOOL_TICKET_FULL] = "full",
         [TPOOL_TICKET_DISCARDED] = "discarded",
         [TPOOL_TICKET_EVICTED] = "evicted",
+        [TPOOL_TICKET_SHED] = "shed",
         [TPOOL_TICKET_NO_SHARE] = "no_share",
         [TPOOL_TICKET_CLOSED] = "closed",
         [TPOOL_TICKET_NO_THREAD] = "no_thread",
         [TPOOL_TICKET_TIMED_OUT] = "timed_out",
         [TPOOL_TICKET_ABANDONED] = "abandoned",
+        [TPOOL_TICKET_OVERFLOWED] = "overflowed",
         [TPOOL_TICKET_LOST] = "lost",
     };
 

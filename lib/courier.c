@@ -82,10 +82,9 @@ static apr_status_t courier_stop(void *arg)
     return APR_SUCCESS;
 }
 
-apr_status_t courier_start(tpool_ledger_t *ledger, apr_pool_t *pool)
+apr_status_t courier_create(tpool_ledger_t *ledger, apr_pool_t *pool)
 {
     tpool_conf_t conf = TPOOL_CONF_DEFAULT;
-    tpool_t *thread;
     apr_status_t rv;
 
     conf.name = "courier";
@@ -93,11 +92,28 @@ apr_status_t courier_start(tpool_ledger_t *ledger, apr_pool_t *pool)
     conf.max_threads = 1;
     conf.queue_size = 0;
     STORE(&ledger->courier_done, 0, relaxed);
-    rv = tpool_create(&thread, &conf, pool);
+    STORE(&ledger->courier_started, 0, relaxed);
+    rv = tpool_create(&ledger->courier, &conf, pool);
     if (rv != APR_SUCCESS) {
         return rv;
     }
     /* Cleanups run last in, first out: this one before the join. */
     apr_pool_pre_cleanup_register(pool, ledger, courier_stop);
-    return tpool_execute(thread, courier_run, ledger);
+    return APR_SUCCESS;
+}
+
+apr_status_t courier_start(tpool_ledger_t *ledger)
+{
+    tpool_stats_t stats;
+
+    if (ledger->clock || LOAD(&ledger->courier_started, relaxed)) {
+        return APR_SUCCESS;
+    }
+    /* Of two threads that race here, the pool refuses one. */
+    if (tpool_execute(ledger->courier, courier_run, ledger) != APR_SUCCESS) {
+        tpool_stats_get(ledger->courier, &stats);
+        return stats.threads ? APR_SUCCESS : APR_EAGAIN;
+    }
+    STORE(&ledger->courier_started, 1, relaxed);
+    return APR_SUCCESS;
 }

@@ -320,6 +320,11 @@ bool future_complete(tpool_future_t *future, apr_status_t status, void *result)
     return preempt(future, state_for(status), status, result);
 }
 
+int tpool_future_fail(tpool_future_t *future, apr_status_t error)
+{
+    return error != APR_SUCCESS && future_complete(future, error, NULL);
+}
+
 int tpool_future_cancel(tpool_future_t *future, int interrupt)
 {
     return preempt(

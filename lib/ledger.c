@@ -58,6 +58,13 @@ apr_uint32_t tpool_ledger_share(tpool_ledger_t *ledger, tpool_hold_e kind,
     return share_limit(ledger->shares[kind], limit, leave_room);
 }
 
+void tpool_ledger_clock(tpool_ledger_t *ledger, tpool_clock_fn clock,
+                        void *baton)
+{
+    ledger->clock = clock;
+    ledger->clock_baton = baton;
+}
+
 void ledger_ring(tpool_ledger_t *ledger, apr_uint32_t member, apr_uint32_t id)
 {
     member_t *to = &ledger->page->members[member];
@@ -102,9 +109,9 @@ apr_status_t tpool_ledger_join(apr_uint32_t *member, tpool_ledger_t *ledger,
             if (member) {
                 *member = i;
             }
-            rv = courier ? courier_start(ledger, pool) : APR_SUCCESS;
+            rv = courier_create(ledger, pool);
             apr_pool_pre_cleanup_register(pool, ledger, quit_on_cleanup);
-            return rv;
+            return rv == APR_SUCCESS && courier ? courier_start(ledger) : rv;
         }
     }
     return APR_ENOSPC;

@@ -29,6 +29,10 @@ struct tpool_ledger_t {
     apr_uint32_t members;
     apr_uint32_t me; /* or NO_MEMBER */
     atomic_u32 quit;
+    tpool_clock_fn clock; /* NULL for tpool_now() */
+    void *clock_baton;
+    tpool_t *courier;
+    atomic_u32 courier_started;
     atomic_u32 courier_done;
     share_t *shares[TPOOL_HOLDS];
     share_t local_workers;
@@ -50,13 +54,21 @@ static inline tpool_budget_t *ledger_budget(tpool_ledger_t *ledger,
     return LOAD(&ledger->budgets[id], acquire);
 }
 
+static inline apr_time_t ledger_now(const tpool_ledger_t *ledger)
+{
+    return ledger->clock ? ledger->clock(ledger->clock_baton) : tpool_now();
+}
+
 /* Zeroed, aligned, anonymous shared memory that lasts as long as the pool. */
 apr_status_t ledger_map(void **memory, apr_size_t size, apr_pool_t *pool);
 
 /* Have a member's courier attend to a budget. */
 void ledger_ring(tpool_ledger_t *ledger, apr_uint32_t member, apr_uint32_t id);
 
-/* Start this process's courier. Clearing the pool joins it. */
-apr_status_t courier_start(tpool_ledger_t *ledger, apr_pool_t *pool);
+/* Make ready this process's courier. Clearing the pool joins it. */
+apr_status_t courier_create(tpool_ledger_t *ledger, apr_pool_t *pool);
+
+/* Start its thread, unless that has been done. */
+apr_status_t courier_start(tpool_ledger_t *ledger);
 
 #endif

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define ENTRIES HOOKS(roll->entries, hook)
+
 static int is_final(tpool_ticket_e state)
 {
     return state >= TPOOL_TICKET_COMPLETED;
@@ -15,63 +17,59 @@ static apr_uint32_t index_of(const roll_t *roll, const entry_t *entry)
     return (apr_uint32_t)(entry - roll->entries);
 }
 
-static void chain_append(roll_t *roll, chain_t *chain, entry_t *entry)
+static void count(roll_t *roll, const entry_t *entry, int change)
 {
-    apr_uint32_t index = index_of(roll, entry);
+    tpool_ticket_e state = entry_state(entry);
+    tpool_member_stats_t *has = &roll->seats[entry->member].has;
 
-    entry->prev = chain->last;
-    entry->next = 0;
-    *(chain->last ? &roll->entries[chain->last].next : &chain->first) = index;
-    chain->last = index;
+    if (!is_final(state)) {
+        roll->page->counts.tickets[state] += (apr_uint64_t)change;
+    }
+    if (state == TPOOL_TICKET_WAITING) {
+        has->waiting += (apr_uint32_t)change;
+    }
+    else if (state == TPOOL_TICKET_RUNNING) {
+        has->running += (apr_uint32_t)change;
+        if (entry->rank.key) {
+            lanes_run(&roll->lanes, entry->rank.key, change);
+        }
+    }
 }
 
-static void chain_remove(roll_t *roll, chain_t *chain, const entry_t *entry)
-{
-    *(entry->prev ? &roll->entries[entry->prev].next : &chain->first) =
-        entry->next;
-    *(entry->next ? &roll->entries[entry->next].prev : &chain->last) =
-        entry->prev;
-}
-
-/* Put an entry in the list and the gauge that its fields call for. */
+/* Put an entry in the lists and gauges that its fields call for. */
 static void file(roll_t *roll, entry_t *entry)
 {
     tpool_ticket_e state = entry_state(entry);
+    apr_uint32_t index = index_of(roll, entry);
+    seat_t *seat = &roll->seats[entry->member];
 
     if (state == TPOOL_TICKET_NEW) {
-        entry->next = roll->page->free;
-        roll->page->free = index_of(roll, entry);
+        stock_give(&roll->page->stock, ENTRIES, index);
         return;
     }
     if (state == TPOOL_TICKET_WAITING) {
-        chain_append(roll, &roll->page->queue, entry);
-        roll->seats[entry->member].has.waiting++;
+        chain_append(&roll->page->queue, ENTRIES, index);
+        lanes_join(&roll->lanes, &entry->rank, index);
     }
     else if (entry->untold) {
-        chain_append(roll, &roll->seats[entry->member].mail, entry);
+        chain_append(&seat->mail, ENTRIES, index);
     }
-    if (!is_final(state)) {
-        roll->page->counts.tickets[state]++;
-        roll->seats[entry->member].has.running += state == TPOOL_TICKET_RUNNING;
-    }
+    count(roll, entry, 1);
 }
 
 /* The reverse, for an entry in use. */
 static void unfile(roll_t *roll, const entry_t *entry)
 {
-    tpool_ticket_e state = entry_state(entry);
+    apr_uint32_t index = index_of(roll, entry);
 
-    if (state == TPOOL_TICKET_WAITING) {
-        chain_remove(roll, &roll->page->queue, entry);
-        roll->seats[entry->member].has.waiting--;
+    if (entry_state(entry) == TPOOL_TICKET_WAITING) {
+        chain_remove(&roll->page->queue, ENTRIES, index);
+        lanes_leave(&roll->lanes, &entry->rank, index);
     }
     else if (entry->untold) {
-        chain_remove(roll, &roll->seats[entry->member].mail, entry);
+        chain_remove(&roll->seats[entry->member].mail, ENTRIES, index);
     }
-    if (!is_final(state)) {
-        roll->page->counts.tickets[state]--;
-        roll->seats[entry->member].has.running -= state == TPOOL_TICKET_RUNNING;
-    }
+    count(roll, entry, -1);
 }
 
 static void set_state(entry_t *entry, tpool_ticket_e state)
@@ -89,7 +87,7 @@ static void give_holds(roll_t *roll, unsigned holds)
     }
 }
 
-static int take_holds(roll_t *roll, unsigned holds)
+int roll_hold(roll_t *roll, unsigned holds)
 {
     for (unsigned kind = 0; holds >> kind; kind++) {
         if ((holds & TPOOL_HOLDING(kind))
@@ -101,38 +99,36 @@ static int take_holds(roll_t *roll, unsigned holds)
     return 1;
 }
 
-entry_t *roll_add(roll_t *roll, tpool_ticket_t *ticket, tpool_ticket_e *state,
+int roll_inherit(roll_t *roll, entry_t *from, unsigned holds)
+{
+    unsigned usable = from->member == roll->ledger->me
+                          ? from->holds
+                          : from->holds & TPOOL_HOLDING(TPOOL_HOLD_SHARED);
+
+    if (holds & ~usable) {
+        return 0;
+    }
+    from->holds &= (apr_byte_t)~holds;
+    return 1;
+}
+
+entry_t *roll_add(roll_t *roll, tpool_ticket_t *ticket, const rank_t *rank,
                   unsigned holds, apr_time_t now)
 {
     roll_page_t *page = roll->page;
-    entry_t *entry;
+    entry_t *entry = &roll->entries[stock_take(&page->stock, ENTRIES)];
 
-    holds &= TPOOL_HOLDING(TPOOL_HOLDS) - 1;
-    if (!page->free && page->used == roll->capacity) {
-        *state = TPOOL_TICKET_FULL;
-        return NULL;
-    }
-    if (!take_holds(roll, holds)) {
-        *state = TPOOL_TICKET_NO_SHARE;
-        return NULL;
-    }
-    if (page->free) {
-        entry = &roll->entries[page->free];
-        page->free = entry->next;
-    }
-    else {
-        entry = &roll->entries[++page->used];
-    }
+    entry->rank = *rank;
     entry->member = roll->ledger->me;
     entry->holds = (apr_byte_t)holds;
     entry->notified = ticket->notify != NULL;
-    entry->untold = *state == TPOOL_TICKET_WAITING;
+    entry->untold = ticket->state == TPOOL_TICKET_WAITING;
     entry->serial = page->serial++;
     entry->arrived = now;
     entry->decided = now;
     entry->ticket = ticket;
     ticket->entry = index_of(roll, entry);
-    set_state(entry, *state);
+    set_state(entry, ticket->state);
     file(roll, entry);
     return entry;
 }
@@ -155,7 +151,7 @@ void roll_move(roll_t *roll, entry_t *entry, tpool_ticket_e state)
 
 int roll_trade(roll_t *roll, entry_t *entry, unsigned holds)
 {
-    if (!take_holds(roll, holds)) {
+    if (!roll_hold(roll, holds)) {
         return 0;
     }
     give_holds(roll, entry->holds);
@@ -165,14 +161,17 @@ int roll_trade(roll_t *roll, entry_t *entry, unsigned holds)
 
 void roll_told(roll_t *roll, entry_t *entry)
 {
-    unfile(roll, entry);
-    entry->untold = 0;
+    if (entry->untold) {
+        chain_remove(&roll->seats[entry->member].mail, ENTRIES,
+                     index_of(roll, entry));
+        entry->untold = 0;
+    }
     if (is_final(entry_state(entry))) {
         give_holds(roll, entry->holds);
         entry->ticket = NULL;
         set_state(entry, TPOOL_TICKET_NEW);
+        file(roll, entry);
     }
-    file(roll, entry);
 }
 
 static int by_arrival(const void *a, const void *b, void *entries)
@@ -201,20 +200,22 @@ static void recount_holds(roll_t *roll, apr_uint32_t live)
     }
 }
 
-/* Work out every list and gauge from the entries. A death in here only makes
- * the next holder start again. */
-static void repair(roll_t *roll)
+/* A death in here only makes the next holder start again. */
+void roll_rebuild(roll_t *roll)
 {
     roll_page_t *page = roll->page;
     apr_uint32_t live = 0;
 
     page->queue = (chain_t){ 0 };
-    page->free = 0;
+    page->stock.free = 0;
+    lanes_reset(&roll->lanes, page->conf.max_per_key);
     memset(roll->seats, 0, roll->ledger->members * sizeof(seat_t));
     memset(page->counts.tickets, 0,
            TPOOL_TICKET_COMPLETED * sizeof(page->counts.tickets[0]));
-    STORE(&page->limit, page->conf.max_running, relaxed);
-    for (apr_uint32_t i = page->used; i > 0; i--) {
+    if (!page->conf.auto_size) {
+        STORE(&page->limit, page->conf.max_running, relaxed);
+    }
+    for (apr_uint32_t i = page->stock.used; i > 0; i--) {
         if (entry_state(&roll->entries[i]) == TPOOL_TICKET_NEW) {
             file(roll, &roll->entries[i]);
         }
@@ -234,7 +235,7 @@ int roll_purge(roll_t *roll, apr_uint32_t member)
 {
     int found = 0;
 
-    for (apr_uint32_t i = 1; i <= roll->page->used; i++) {
+    for (apr_uint32_t i = 1; i <= roll->page->stock.used; i++) {
         entry_t *entry = &roll->entries[i];
         tpool_ticket_e state = entry_state(entry);
 
@@ -246,7 +247,7 @@ int roll_purge(roll_t *roll, apr_uint32_t member)
         }
     }
     if (found) {
-        repair(roll);
+        roll_rebuild(roll);
     }
     return found;
 }
@@ -257,7 +258,7 @@ int roll_lock(roll_t *roll)
         return 0;
     }
     pthread_mutex_consistent(&roll->page->lock);
-    repair(roll);
+    roll_rebuild(roll);
     return 1;
 }
 
@@ -266,31 +267,48 @@ void roll_unlock(roll_t *roll)
     pthread_mutex_unlock(&roll->page->lock);
 }
 
+/* Add a part to a mapping's size. Returns the part's offset. */
+static apr_size_t lay_out(apr_size_t *size, apr_size_t part)
+{
+    apr_size_t offset = *size;
+
+    *size += APR_ALIGN(part, (apr_size_t)CACHE_LINE);
+    return offset;
+}
+
 apr_status_t roll_create(roll_t *roll, tpool_ledger_t *ledger, apr_uint32_t id,
                          apr_uint32_t capacity, apr_pool_t *pool)
 {
     apr_size_t slots = (apr_size_t)capacity + 1;
-    apr_size_t seats = APR_ALIGN(sizeof(roll_page_t), CACHE_LINE);
-    apr_size_t entries =
-        seats + APR_ALIGN(ledger->members * sizeof(seat_t), CACHE_LINE);
-    apr_size_t scratch = entries + slots * sizeof(entry_t);
+    apr_size_t size = 0;
+    apr_size_t page = lay_out(&size, sizeof(roll_page_t));
+    apr_size_t seats = lay_out(&size, ledger->members * sizeof(seat_t));
+    apr_size_t levels = lay_out(&size, sizeof(lanes_page_t));
+    apr_size_t entries = lay_out(&size, slots * sizeof(entry_t));
+    apr_size_t parties = lay_out(&size, slots * sizeof(party_t));
+    apr_size_t lanes = lay_out(&size, slots * sizeof(lane_t));
+    apr_size_t scratch = lay_out(&size, slots * sizeof(apr_uint32_t));
     pthread_mutexattr_t attr;
     void *memory;
-    apr_status_t rv =
-        ledger_map(&memory, scratch + slots * sizeof(apr_uint32_t), pool);
+    apr_status_t rv = ledger_map(&memory, size, pool);
 
     if (rv != APR_SUCCESS) {
         return rv;
     }
+#define AT(offset) ((void *)((char *)memory + (offset)))
     *roll = (roll_t){ .ledger = ledger,
                       .id = id,
                       .capacity = capacity,
-                      .page = memory,
-                      .seats = (void *)((char *)memory + seats),
-                      .entries = (void *)((char *)memory + entries),
-                      .scratch = (void *)((char *)memory + scratch) };
+                      .page = AT(page),
+                      .seats = AT(seats),
+                      .entries = AT(entries),
+                      .lanes = { .page = AT(levels),
+                                 .parties = AT(parties),
+                                 .lanes = AT(lanes) },
+                      .scratch = AT(scratch) };
+    roll->lanes.waiters = HOOKS(roll->entries, rank.in_lane);
     recount_holds(roll, 0);
-    meter_start(&roll->page->meter, tpool_now());
+    meter_start(&roll->page->meter, ledger_now(ledger));
 
     /* APR's process mutex hides the death of its holder from the next one. */
     pthread_mutexattr_init(&attr);

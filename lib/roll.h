@@ -8,8 +8,10 @@
 #ifndef TPOOL_ROLL_H
 #define TPOOL_ROLL_H
 
+#include "lanes.h"
 #include "ledger.h"
 #include "meter.h"
+#include "sizer.h"
 
 #include <pthread.h>
 
@@ -17,8 +19,8 @@
 typedef struct {
     atomic_u32 state; /* a tpool_ticket_e; NEW is free. Waiters sleep on it */
     apr_uint32_t member;
-    apr_uint32_t prev; /* a waiter is in the queue; one whose owner has not */
-    apr_uint32_t next; /* been told is in its mail; a free one is in `free` */
+    hook_t hook; /* in the queue; or in its mail, if its owner is untold */
+    rank_t rank;
     apr_byte_t holds;
     apr_byte_t notified; /* by the courier, not by a wake on `state` */
     apr_byte_t untold;   /* the owner believes that it still waits */
@@ -27,11 +29,6 @@ typedef struct {
     apr_time_t decided;
     tpool_ticket_t *ticket; /* valid in the owner's process */
 } entry_t;
-
-typedef struct {
-    apr_uint32_t first;
-    apr_uint32_t last;
-} chain_t;
 
 /* What a budget keeps for each member. */
 typedef struct {
@@ -44,12 +41,13 @@ typedef struct {
     pthread_mutex_t lock;
     atomic_u32 limit; /* on running tickets; also read without the lock */
     chain_t queue;    /* oldest first */
-    apr_uint32_t free;
-    apr_uint32_t used; /* no later entry is in use */
+    stock_t stock;
     apr_uint64_t serial;
     atomic_u64 sample_due; /* see tpool_budget_watch(); needs no lock */
     tpool_budget_conf_t conf;
     tpool_budget_counts_t counts;
+    pace_t pace;
+    sizer_t sizer;
     meter_t meter;
 } roll_page_t;
 
@@ -61,6 +59,7 @@ typedef struct {
     roll_page_t *page;
     seat_t *seats;
     entry_t *entries;
+    lanes_t lanes;
     apr_uint32_t *scratch; /* so that a repair allocates nothing */
 } roll_t;
 
@@ -83,9 +82,26 @@ static inline entry_t *roll_entry(const roll_t *roll, apr_uint32_t index)
     return index ? &roll->entries[index] : NULL;
 }
 
-/* Write a ticket of this process down in a state that is not final. Returns
- * NULL, with the reason in *state, if there is no room or no share. */
-entry_t *roll_add(roll_t *roll, tpool_ticket_t *ticket, tpool_ticket_e *state,
+static inline entry_t *roll_oldest(const roll_t *roll)
+{
+    return roll_entry(roll, roll->page->queue.first);
+}
+
+static inline int roll_is_full(const roll_t *roll)
+{
+    return !roll->page->stock.free && roll->page->stock.used == roll->capacity;
+}
+
+/* Take holds from the shares. Returns zero if those refuse. */
+int roll_hold(roll_t *roll, unsigned holds);
+
+/* Take holds from an entry that is about to end. Returns zero if it has not
+ * got them to give. */
+int roll_inherit(roll_t *roll, entry_t *from, unsigned holds);
+
+/* Write down a ticket of this process, whose state is not final and whose
+ * holds have been taken. */
+entry_t *roll_add(roll_t *roll, tpool_ticket_t *ticket, const rank_t *rank,
                   unsigned holds, apr_time_t now);
 
 /* Change an entry's state, and count it. A waiter's owner is now untold. */
@@ -96,6 +112,9 @@ int roll_trade(roll_t *roll, entry_t *entry, unsigned holds);
 
 /* Note that an entry's owner knows its state; a final one is freed. */
 void roll_told(roll_t *roll, entry_t *entry);
+
+/* Work out every list and gauge from the entries and the settings. */
+void roll_rebuild(roll_t *roll);
 
 /* Free a dead member's entries. Returns non-zero if it had any. */
 int roll_purge(roll_t *roll, apr_uint32_t member);

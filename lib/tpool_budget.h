@@ -26,6 +26,9 @@ extern "C" {
 /** The most budgets that one ledger holds at a time. */
 #define TPOOL_LEDGER_BUDGETS 4096
 
+/** A ticket's priority is from minus this to this. */
+#define TPOOL_MAX_PRIORITY 4
+
 /** The processes that share some budgets. */
 typedef struct tpool_ledger_t tpool_ledger_t;
 
@@ -69,6 +72,8 @@ typedef enum {
     TPOOL_TICKET_DISCARDED,
     /** Rejected: a newer ticket took its place in the queue. */
     TPOOL_TICKET_EVICTED,
+    /** Rejected: it had gone stale in an overloaded, adaptive queue. */
+    TPOOL_TICKET_SHED,
     /** Rejected: the budget holds its share of the workers. */
     TPOOL_TICKET_NO_SHARE,
     /** Rejected: the budget is draining. */
@@ -79,6 +84,8 @@ typedef enum {
     TPOOL_TICKET_TIMED_OUT,
     /** Its owner took it out of the queue. */
     TPOOL_TICKET_ABANDONED,
+    /** There was no room, and its owner has somewhere else to go. */
+    TPOOL_TICKET_OVERFLOWED,
     /** Its process died. Only the statistics show this. */
     TPOOL_TICKET_LOST,
     /** The number of states. */
@@ -104,7 +111,7 @@ typedef struct tpool_ticket_t tpool_ticket_t;
 typedef void (*tpool_ticket_fn)(tpool_ticket_t *ticket);
 
 /**
- * The caller owns a ticket. Zero it, set the first three fields, and keep it
+ * The caller owns a ticket. Zero it, set the fields before `state`, and keep it
  * in place until its state is final.
  */
 struct tpool_ticket_t {
@@ -114,9 +121,28 @@ struct tpool_ticket_t {
     void *arg;
     /** TPOOL_HOLDING() bits: what it holds while it waits or runs. */
     unsigned holds;
+    /**
+     * Higher starts sooner, and takes the place of lower in a full queue. It is
+     * held to within TPOOL_MAX_PRIORITY of zero.
+     */
+    int priority;
+    /**
+     * Tickets of one priority take turns by key, and in a full queue the key
+     * with the most makes way. Zero is one more key, which has no cap.
+     */
+    apr_uint64_t key;
+    /** If set, TPOOL_TICKET_OVERFLOWED comes in place of the policy. */
+    int may_overflow;
+    /**
+     * Set it if the caller has a place in this budget and will wait for this
+     * work. With no place free, the state is TPOOL_TICKET_CALLER_RUNS.
+     */
+    int nested;
 
     /** Where it stands. Do not read it while `notify` is due. */
     tpool_ticket_e state;
+    /** In a dry run: RUNNING, WAITING, FULL or TIMED_OUT, as it would be. */
+    tpool_ticket_e rehearsed;
     /** How long it was in the queue. */
     apr_interval_time_t waited;
     /** How long it had its place. */
@@ -140,7 +166,18 @@ typedef enum {
     TPOOL_GATE_DRAINING
 } tpool_gate_e;
 
-/** A budget's limits. */
+/** Which of the waiters of one key and priority starts next. */
+typedef enum {
+    /** The oldest. */
+    TPOOL_QUEUE_FIFO,
+    /**
+     * The oldest while the queue keeps emptying, and the newest while a backlog
+     * stands. Once a plain queue would be losing tickets, stale ones are shed.
+     */
+    TPOOL_QUEUE_ADAPTIVE
+} tpool_queue_order_e;
+
+/** A budget's limits. Zero is the default of each field after the third. */
 typedef struct {
     /** The most tickets that run at once; at least 1. */
     apr_uint32_t max_running;
@@ -148,10 +185,20 @@ typedef struct {
     apr_uint32_t queue_size;
     /** The longest wait, or TPOOL_FOREVER. */
     apr_interval_time_t queue_timeout;
-    /** Abort, CallerRuns, Discard or DiscardOldest. */
+    /** Any but TPOOL_REJECT_BLOCK. To a budget, _CUSTOM is _ABORT. */
     tpool_reject_e reject;
     /** Open, paused or draining. */
     tpool_gate_e gate;
+    /** The order of the queue. */
+    tpool_queue_order_e order;
+    /** The most tickets of one key that run at once; 0 for no cap. */
+    apr_uint32_t max_per_key;
+    /** If set, the limit moves to where the work just begins to slow down. */
+    int auto_size;
+    /** The lowest that it then goes, unless `max_running` is lower. */
+    apr_uint32_t min_running;
+    /** If set, every ticket runs, and what the limits would do is counted. */
+    int dry_run;
 } tpool_budget_conf_t;
 
 /** A budget's gauges and counters. */
@@ -164,6 +211,10 @@ typedef struct {
     apr_uint64_t tickets[TPOOL_TICKET_STATES];
     /** How many tickets ever ran over the limit. */
     apr_uint64_t caller_runs;
+    /** In a dry run, how many would have waited and then run. */
+    apr_uint64_t would_wait;
+    /** In a dry run, how many would have been rejected or timed out. */
+    apr_uint64_t would_reject;
     /** The most that ran at once, within the limit. */
     apr_uint32_t peak_running;
     /** The most that waited at once. */
@@ -176,6 +227,10 @@ typedef struct {
     tpool_budget_conf_t conf;
     /** The limit on running tickets that is in force. */
     apr_uint32_t limit;
+    /** How many keys have a ticket that runs or waits. */
+    apr_uint32_t keys;
+    /** Non-zero while the newest waiters go first. */
+    apr_uint32_t newest_first;
     /** The gauges and counters. */
     tpool_budget_counts_t counts;
     /** The sum of the states that are rejections. */
@@ -225,7 +280,8 @@ TPOOL_API apr_uint32_t tpool_ledger_share(tpool_ledger_t *ledger,
  * @param member If not NULL, gets a number below `processes` that no other
  * joined process has.
  * @param ledger The ledger.
- * @param courier Whether to start the thread that tickets with `notify` need.
+ * @param courier Whether to start at once the thread that tickets with `notify`
+ * need. Otherwise the first such ticket starts it.
  * @param pool Clearing it calls tpool_ledger_quit() and joins the courier.
  * @return APR_ENOSPC if too many processes have joined, or why the thread
  * could not start.
@@ -233,6 +289,17 @@ TPOOL_API apr_uint32_t tpool_ledger_share(tpool_ledger_t *ledger,
 TPOOL_API apr_status_t tpool_ledger_join(apr_uint32_t *member,
                                          tpool_ledger_t *ledger, int courier,
                                          apr_pool_t *pool);
+
+/** A clock, in microseconds, that never goes back and starts above zero. */
+typedef apr_time_t (*tpool_clock_fn)(void *baton);
+
+/**
+ * Put a ledger on a clock of the caller's, for a simulation in one process.
+ * Call it before making a budget. No courier then starts, and tickets need a
+ * `notify`: they time out when a ticket enters or leaves.
+ */
+TPOOL_API void tpool_ledger_clock(tpool_ledger_t *ledger, tpool_clock_fn clock,
+                                  void *baton);
 
 /** The process that has a member's number, or 0. */
 TPOOL_API pid_t tpool_ledger_member(const tpool_ledger_t *ledger,
@@ -342,7 +409,7 @@ TPOOL_API int tpool_budget_detach(tpool_budget_t *budget,
                                   tpool_ticket_t *ticket);
 
 /**
- * End a ticket that runs or is detached. Its place goes to the longest waiter.
+ * End a ticket that runs or is detached. Its place goes to the next waiter.
  * @param budget The budget.
  * @param ticket The ticket.
  * @param outcome TPOOL_TICKET_COMPLETED; or, for work that did not start,
@@ -351,6 +418,13 @@ TPOOL_API int tpool_budget_detach(tpool_budget_t *budget,
 TPOOL_API void tpool_budget_leave(tpool_budget_t *budget,
                                   tpool_ticket_t *ticket,
                                   tpool_ticket_e outcome);
+
+/**
+ * Say when a rejected client should try again: the time that the queue needs
+ * to drain at its measured pace, from 1 s to 5 minutes, times a factor from 0.5
+ * to 1.5 that differs with each call.
+ */
+TPOOL_API apr_interval_time_t tpool_budget_retry_after(tpool_budget_t *budget);
 
 /** Read a budget's figures, from any process that knows it. */
 TPOOL_API void tpool_budget_stats_get(tpool_budget_t *budget,

@@ -66,6 +66,14 @@ TPOOL_API apr_status_t tpool_future_get(tpool_future_t *future, void **result,
  */
 TPOOL_API int tpool_future_cancel(tpool_future_t *future, int interrupt);
 
+/**
+ * As tpool_future_cancel() without an interrupt, but the future fails.
+ * @param future The future.
+ * @param error What it then reports; not APR_SUCCESS.
+ * @return Non-zero if this call completed it.
+ */
+TPOOL_API int tpool_future_fail(tpool_future_t *future, apr_status_t error);
+
 /** @return The future's state. It does not block. */
 TPOOL_API tpool_future_state_e tpool_future_state(tpool_future_t *future);
 

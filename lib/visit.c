@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "visit.h"
+#include "admission.h"
 #include "wait.h"
 
 /* Tickets that this thread has yet to notify. A callback that frees a place
@@ -58,7 +58,7 @@ void visit_tell_all(visit_t *visit, apr_uint32_t member)
     while (next) {
         entry_t *entry = roll_entry(visit->roll, next);
 
-        next = entry->next;
+        next = entry->hook.next;
         visit_tell(visit, entry);
     }
 }
@@ -79,7 +79,7 @@ void visit_begin(visit_t *visit, tpool_budget_t *budget)
     *visit = (visit_t){ .budget = budget,
                         .roll = &budget->roll,
                         .page = budget->roll.page,
-                        .now = tpool_now(),
+                        .now = ledger_now(budget->roll.ledger),
                         .last = &visit->first,
                         .bell = NO_MEMBER };
     repaired = roll_lock(visit->roll);
@@ -133,4 +133,17 @@ void visit_end(visit_t *visit)
     if (visit->first) {
         notify_all(visit);
     }
+}
+
+scene_t visit_scene(const visit_t *visit)
+{
+    const apr_uint64_t *tickets = visit->page->counts.tickets;
+    const entry_t *oldest = roll_oldest(visit->roll);
+
+    return (scene_t){ .conf = &visit->page->conf,
+                      .now = visit->now,
+                      .limit = LOAD(&visit->page->limit, relaxed),
+                      .running = (apr_uint32_t)tickets[TPOOL_TICKET_RUNNING],
+                      .waiting = (apr_uint32_t)tickets[TPOOL_TICKET_WAITING],
+                      .oldest = oldest ? oldest->arrived : visit->now };
 }

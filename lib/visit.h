@@ -34,12 +34,6 @@ void visit_tell_all(visit_t *visit, apr_uint32_t member);
 /* Do what a process that died may have left undone. */
 void visit_recover(visit_t *visit);
 
-static inline entry_t *visit_oldest(const visit_t *visit)
-{
-    return roll_entry(visit->roll, visit->page->queue.first);
-}
-
-/* Time out the waiters that are due, and give the free places to the next. */
-void admission_advance(visit_t *visit);
+scene_t visit_scene(const visit_t *visit);
 
 #endif

@@ -3,11 +3,13 @@ AM_CPPFLAGS = $(TPOOL_CPPFLAGS) $(APU_CPPFLAGS) $(HTTPD_CPPFLAGS) \
 AM_CFLAGS = $(TPOOL_CFLAGS)
 
 moduledir = $(HTTPD_MODULEDIR)
+include_HEADERS = mod_tpool.h
 module_LTLIBRARIES = mod_tpool.la
 
 mod_tpool_la_SOURCES = \
 	admin.c admin.h \
 	advise.c advise.h \
+	api.c api.h \
 	asset.c asset.h \
 	board.c board.h \
 	connection.c connection.h \
@@ -15,6 +17,9 @@ mod_tpool_la_SOURCES = \
 	describe.c describe.h \
 	directives.c directives.h \
 	dismiss.c dismiss.h \
+	dump.c dump.h \
+	entry.c entry.h \
+	errand.c errand.h \
 	host.c host.h \
 	inplace.c inplace.h \
 	journal.c journal.h \
@@ -26,15 +31,18 @@ mod_tpool_la_SOURCES = \
 	place.c place.h \
 	poller.c poller.h \
 	pool.c pool.h \
+	refusal.c refusal.h \
 	registry.c registry.h \
 	route.c route.h \
 	scrape.c scrape.h \
+	section.c section.h \
 	session.c session.h \
 	setting.c setting.h \
 	slot.c slot.h \
 	snapshot.c snapshot.h \
 	status.c status.h \
 	template.c template.h \
+	tenancy.c tenancy.h \
 	tunnel.c tunnel.h
 mod_tpool_la_LDFLAGS = -module -avoid-version
 mod_tpool_la_LIBADD = ../lib/libtpool.la $(JANSSON_LIBS) $(APR_LIBS)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "admin.h"
-#include "directives.h"
+#include "section.h"
 #include "host.h"
 #include "registry.h"
 #include "setting.h"
@@ -12,7 +12,7 @@
 
 const char *admin_nonce(const request_rec *r)
 {
-    return directives_admin(r) ? registry_nonce() : NULL;
+    return section_admin(r) ? registry_nonce() : NULL;
 }
 
 /* Browsers say which page a POST comes from. Other clients need the nonce
@@ -121,7 +121,7 @@ static const char *check_room(const pool_t *changed, const pool_t *was,
     for (int i = 0; i < pool_count(); i++) {
         tpool_budget_conf_t limits;
 
-        if (i != changed->index && pool_at(i)->used) {
+        if (i != changed->index) {
             tpool_budget_conf_get(pool_at(i)->budget, &limits);
             wanted += places(&limits);
         }
@@ -168,6 +168,9 @@ static const char *change(request_rec *r, apr_table_t *form)
     changed = was;
     error = act(&changed, pool, action, form, r->pool);
     error = error ? error : setting_check(&changed, r->pool);
+    if (!error && changed.policy != pool->policy) {
+        error = "another module's policy can be chosen only in the file";
+    }
     error = error ? error : check_room(&changed, &was, r->pool);
     if (!error && *setting_differences(&was, &changed, r->pool)) {
         tpool_budget_conf_set(pool->budget, &changed.limits);
@@ -188,7 +191,7 @@ int admin_apply(request_rec *r, const char **error)
     apr_table_t *form = apr_table_make(r->pool, MOST_FIELDS);
     int status;
 
-    if (!directives_admin(r)) {
+    if (!section_admin(r)) {
         return forbid(r, error, "TPoolStatusAdmin is not On here");
     }
     if (!is_same_origin(r)) {

@@ -51,6 +51,19 @@ static const char *path_of(const request_rec *r)
     return r->parsed_uri.path ? r->parsed_uri.path : "";
 }
 
+static void describe_work(notice_t *notice, const request_rec *r)
+{
+    if (!r) {
+        PUT(notice->method, "(task)");
+        *notice->client = *notice->host = *notice->path = '\0';
+        return;
+    }
+    PUT(notice->method, r->method);
+    PUT(notice->client, r->useragent_ip);
+    PUT(notice->host, r->hostname ? r->hostname : r->server->server_hostname);
+    PUT(notice->path, path_of(r));
+}
+
 post_t *board_post(const pool_t *pool, const request_rec *r)
 {
     post_t *post = claim_any(registry_board());
@@ -61,11 +74,7 @@ post_t *board_post(const pool_t *pool, const request_rec *r)
         notice->since = tpool_now();
         notice->pid = my_pid;
         PUT(notice->pool, pool->name);
-        PUT(notice->method, r->method);
-        PUT(notice->client, r->useragent_ip);
-        PUT(notice->host,
-            r->hostname ? r->hostname : r->server->server_hostname);
-        PUT(notice->path, path_of(r));
+        describe_work(notice, r);
         /* Release: pairs with the first load in read_post(). */
         __atomic_store_n(&post->turn, post->turn + 1, __ATOMIC_RELEASE);
     }

@@ -35,7 +35,7 @@ typedef struct {
 /* In child_init. */
 void board_init(void);
 
-/* Returns NULL if the board is full. */
+/* `r` is NULL for another module's task. Returns NULL if the board is full. */
 post_t *board_post(const pool_t *pool, const request_rec *r);
 
 /* `ran` is how long the handler took. */

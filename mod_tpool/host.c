@@ -42,14 +42,14 @@ void host_measure(void)
 
     host = (host_t){
         .threaded = query(AP_MPMQ_IS_THREADED) != AP_MPMQ_NOT_SUPPORTED,
-        .offloads = strcmp(ap_show_mpm(), "event") == 0 && pool_any_used(),
+        .offloads = strcmp(ap_show_mpm(), "event") == 0 && pool_count(),
         .slots = query(AP_MPMQ_HARD_LIMIT_DAEMONS),
         .threads = threads ? threads : 1,
     };
     host.workers = host.threads * query(AP_MPMQ_MAX_DAEMONS);
 }
 
-/* What the pools in use ask for. All of it may fall on one child. */
+/* What the pools ask for. All of it may fall on one child. */
 typedef struct {
     int pools;
     apr_uint32_t running;
@@ -58,17 +58,13 @@ typedef struct {
 
 static demand_t add_up_demand(void)
 {
-    demand_t demand = { 0 };
+    demand_t demand = { .pools = pool_count() };
 
     for (int i = 0; i < pool_count(); i++) {
         const pool_t *pool = pool_at(i);
 
-        if (pool->used) {
-            demand.pools++;
-            demand.running += pool->limits.max_running;
-            demand.requests +=
-                pool->limits.max_running + pool->limits.queue_size;
-        }
+        demand.running += pool->limits.max_running;
+        demand.requests += pool->limits.max_running + pool->limits.queue_size;
     }
     return demand;
 }
@@ -122,7 +118,7 @@ static void report_short_queues(apr_uint32_t most, const char *workers,
         const pool_t *pool = pool_at(i);
         apr_uint32_t running = least(pool->limits.max_running, most);
 
-        if (pool->used
+        if (!pool->limits.dry_run
             && pool->limits.max_running + pool->limits.queue_size > most) {
             ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
                          "pool %s: its share of %s is %u, so %u requests run "
@@ -179,7 +175,7 @@ static void shorten_queues(apr_uint32_t most, rlim_t files, server_rec *s)
         tpool_budget_conf_t *limits = &pool_at(i)->limits;
         apr_uint32_t fits = most - least(limits->max_running, most);
 
-        if (pool_at(i)->used && limits->queue_size > fits) {
+        if (limits->queue_size > fits) {
             ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
                          "pool %s: TPoolQueueSize shortened from %u to %u, "
                          "because the limit on open files is %lu; raise it "

@@ -7,8 +7,8 @@
 
 typedef struct {
     int threaded;
-    int offloads;          /* the event MPM, with a pool in use */
-    int streams;           /* HTTP/2 is loaded, with a pool in use */
+    int offloads;          /* the event MPM, with a pool */
+    int streams;           /* HTTP/2 is loaded, with a pool */
     apr_uint32_t slots;    /* ServerLimit */
     apr_uint32_t threads;  /* ThreadsPerChild */
     apr_uint32_t workers;  /* MaxRequestWorkers */

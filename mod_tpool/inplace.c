@@ -1,28 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "inplace.h"
 #include "connection.h"
+#include "entry.h"
+#include "tenancy.h"
 
 /* Nothing tells a waiting thread that its client has left, so it looks. */
 #define LOOK_INTERVAL apr_time_from_msec(50)
-
-/* Whether an outer request's place already accounts for this thread. */
-static int is_nested(const request_rec *r)
-{
-    while ((r = place_outer(r))) {
-        const place_t *outer = place_of(r);
-
-        if (outer && place_is_held(outer)) {
-            return 1;
-        }
-    }
-    return 0;
-}
 
 static unsigned workers_held(const request_rec *r)
 {
     const conn_rec *c = r->connection;
 
-    if (is_nested(r)) {
+    /* An outer place already accounts for this thread. */
+    if (tenancy_in(NULL)) {
         return 0;
     }
     if (!c->master) {
@@ -38,10 +28,10 @@ static void await_turn(place_t *place)
     apr_interval_time_t interval =
         place_is_droppable(place) ? LOOK_INTERVAL : TPOOL_FOREVER;
 
-    while (tpool_budget_wait(place->budget, &place->ticket, interval)
+    while (tpool_budget_wait(place_budget(place), &place->ticket, interval)
            == TPOOL_TICKET_WAITING) {
         if (place_is_deserted(place)) {
-            tpool_budget_withdraw(place->budget, &place->ticket);
+            tpool_budget_withdraw(place_budget(place), &place->ticket);
         }
     }
 }
@@ -72,9 +62,12 @@ int inplace_run(place_t *place)
 
 int inplace_serve(place_t *place)
 {
-    if (place->budget == place->pool->budget) {
-        place->ticket.holds = workers_held(place->r);
+    if (place->shows_error) {
+        tpool_budget_enter(place_budget(place), &place->ticket);
     }
-    tpool_budget_enter(place->budget, &place->ticket);
+    else {
+        place->ticket.holds = workers_held(place->r);
+        entry_make(&place->pool, &place->ticket, place->r);
+    }
     return inplace_run(place);
 }

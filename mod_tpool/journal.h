@@ -11,10 +11,9 @@ void journal_waited(const place_t *place);
 /* Set the rest, once the ticket's state is final. */
 void journal_ended(const place_t *place);
 
-/* Tell the error log of a refusal, unless it has heard of one like it lately.
- * `r` is NULL for background work. */
-void journal_refusal(const pool_t *pool, tpool_ticket_e state,
-                     const request_rec *r);
+/* Tell other modules of a refusal, and the error log unless it has heard of one
+ * like it lately. `r` is NULL for a task. */
+void journal_refusal(pool_t *pool, tpool_ticket_e state, request_rec *r);
 
 void journal_hooks(void);
 

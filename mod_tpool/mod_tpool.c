@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* mod_tpool runs request handlers in named pools. This file starts its parts,
  * in the parent and in each child. */
+#include "api.h"
 #include "connection.h"
 #include "directives.h"
 #include "dismiss.h"
+#include "dump.h"
+#include "errand.h"
 #include "host.h"
 #include "journal.h"
 #include "registry.h"
 #include "route.h"
+#include "section.h"
 #include "session.h"
 #include "status.h"
 #include "tunnel.h"
@@ -58,48 +62,52 @@ static int start_generation(apr_pool_t *pconf, apr_pool_t *plog,
     return OK;
 }
 
-/* The poller starts last, so that it stops first, once every connection has
- * ended. */
-static apr_status_t start_threads(apr_uint32_t member, apr_pool_t *pchild)
+/* Where handlers run in place, a crew has threads only for errands. */
+static apr_status_t start_crews(apr_uint32_t member, apr_pool_t *p)
 {
-    census_t *census = &route_error_pool()->tally->census[member];
     apr_status_t rv = APR_SUCCESS;
 
     for (int i = 0; i < pool_count() && rv == APR_SUCCESS; i++) {
         pool_t *pool = pool_at(i);
         crew_conf_t conf = { .name = pool->name,
-                             .core = pool->core_threads,
+                             .core = host.offloads ? pool->core_threads : 0,
                              .max = pool->limits.max_running + host.threads,
                              .idle_timeout = pool->idle_timeout,
                              .census = &pool->tally->census[member] };
 
-        if (pool->used) {
-            rv = crew_start(&pool->crew, &conf, pchild);
-        }
+        rv = crew_start(&pool->crew, &conf, p);
     }
-    if (rv == APR_SUCCESS && host.sessions) {
-        rv = session_init(census, pchild);
-    }
+    return rv;
+}
+
+static apr_status_t start_keeping(apr_uint32_t member, server_rec *s,
+                                  apr_pool_t *pchild)
+{
+    census_t *census = &route_error_pool()->tally->census[member];
+    apr_status_t rv =
+        host.sessions ? session_init(census, pchild) : APR_SUCCESS;
+
+    slot_init(s);
     return rv == APR_SUCCESS ? connection_init(census, pchild) : rv;
 }
 
+/* What starts last stops first: connections, then errands, then the crews. */
 static void start_child(apr_pool_t *pchild, server_rec *s)
 {
-    apr_uint32_t member;
-    apr_pool_t *membership = pchild;
-    apr_status_t rv;
-
     /* Prefork may clear pchild in a signal handler, where a cleanup must not
      * take a lock. The parent tidies up after the child in any case. */
-    if (!host.threaded) {
-        membership = s->process->pool;
-    }
+    apr_pool_t *owner = host.threaded ? pchild : s->process->pool;
+    apr_uint32_t member;
+    apr_status_t rv;
+
     board_init();
-    rv = tpool_ledger_join(&member, registry_ledger(), host.offloads,
-                           membership);
+    rv = tpool_ledger_join(&member, registry_ledger(), host.offloads, owner);
+    if (rv == APR_SUCCESS) {
+        rv = start_crews(member, owner);
+        errand_init(pchild);
+    }
     if (rv == APR_SUCCESS && host.offloads) {
-        slot_init(s);
-        rv = start_threads(member, pchild);
+        rv = start_keeping(member, s, pchild);
     }
     if (rv != APR_SUCCESS) {
         ap_log_error(APLOG_MARK, APLOG_ALERT, rv, s,
@@ -111,6 +119,7 @@ static void start_child(apr_pool_t *pchild, server_rec *s)
 static void stop_child(apr_pool_t *pchild, int graceful)
 {
     (void)pchild;
+    errand_stopping(graceful);
     if (!graceful && host.threaded) {
         tpool_ledger_quit(registry_ledger());
     }
@@ -123,10 +132,12 @@ static void register_hooks(apr_pool_t *p)
     /* Last, so that its threads are joined before other modules clean up. */
     ap_hook_child_init(start_child, NULL, NULL, APR_HOOK_REALLY_LAST);
     ap_hook_child_stopping(stop_child, NULL, NULL, APR_HOOK_MIDDLE);
+    api_hooks();
     board_hooks();
     connection_hooks();
     directives_hooks();
     dismiss_hooks();
+    dump_hooks();
     journal_hooks();
     registry_hooks();
     route_hooks();
@@ -136,6 +147,6 @@ static void register_hooks(apr_pool_t *p)
 }
 
 module tpool_module = { STANDARD20_MODULE_STUFF,
-                        .create_dir_config = directives_create,
-                        .merge_dir_config = directives_merge,
-                        .cmds = directives, .register_hooks = register_hooks };
+                        .create_dir_config = section_create,
+                        .merge_dir_config = section_merge, .cmds = directives,
+                        .register_hooks = register_hooks };

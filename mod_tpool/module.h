@@ -11,7 +11,7 @@
 #include <apr_atomic.h>
 #include <apr_strings.h>
 
-#include "tpool.h"
+#include "mod_tpool.h"
 
 extern TPOOL_API module tpool_module;
 

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "offload.h"
 #include "connection.h"
+#include "entry.h"
 #include "host.h"
 #include "inplace.h"
+#include "tenancy.h"
 
 #include <http_protocol.h>
 #include <http_request.h>
@@ -30,7 +32,8 @@ int offload_possible(const request_rec *r)
 
     return host.offloads && !r->main && !c->master && c->cs
            && c->cs->state == CONN_STATE_HANDLER && !c->clogging_input_filters
-           && !c->aborted && (!r->prev || passes_through(r->prev));
+           && !c->aborted && !tenancy_in(NULL)
+           && (!r->prev || passes_through(r->prev));
 }
 
 /* Return from the handler hook of a request that is to be suspended.
@@ -96,7 +99,7 @@ static void resume(void *arg, int lost)
     int result;
 
     if (lost && place_is_held(place)) {
-        tpool_budget_leave(place->budget, &place->ticket,
+        tpool_budget_leave(place->pool->budget, &place->ticket,
                            TPOOL_TICKET_NO_THREAD);
     }
     connection_begin(job->kept, r);
@@ -121,19 +124,11 @@ static void stop_watching(kept_t *kept)
     }
 }
 
-/* The spare threads are for requests that have given their place back and are
- * being logged, and for refusals. */
-static void size_crew(const place_t *place)
-{
-    crew_resize(&place->pool->crew,
-                tpool_budget_limit(place->budget) + host.threads);
-}
-
 static void on_decided(tpool_ticket_t *ticket)
 {
     job_t *job = ticket->arg;
 
-    size_crew(job->place);
+    pool_fit_crew(job->place->pool);
     apr_atomic_set32(&job->decided, 1);
     stop_watching(job->kept);
     connection_release(job->kept);
@@ -145,7 +140,7 @@ static void on_hangup(watch_t *watch, int timed_out)
     const job_t *job = kept->resume_arg;
 
     (void)timed_out;
-    if (tpool_budget_withdraw(job->place->budget, &job->place->ticket)) {
+    if (tpool_budget_withdraw(job->place->pool->budget, &job->place->ticket)) {
         connection_release(kept);
     }
     connection_release(kept);
@@ -170,7 +165,6 @@ static void watch_for_hangup(job_t *job)
 int offload_serve(place_t *place)
 {
     request_rec *r = place->r;
-    crew_t *crew = &place->pool->crew;
     kept_t *kept = connection_get(r->connection);
     job_t *job = apr_palloc(r->pool, sizeof(*job));
     tpool_ticket_e state;
@@ -181,15 +175,16 @@ int offload_serve(place_t *place)
                                       .holds = host.file_hold };
 
     /* One hold is this thread's, and one is the decision's. */
-    connection_suspend(kept, crew, resume, job);
+    connection_suspend(kept, NULL, resume, job);
     connection_hold(kept);
-    state = tpool_budget_enter(place->budget, &place->ticket);
+    state = entry_make(&place->pool, &place->ticket, r);
     if (state != TPOOL_TICKET_RUNNING && state != TPOOL_TICKET_WAITING) {
         connection_unsuspend(kept);
         return inplace_run(place);
     }
 
-    size_crew(place);
+    kept->resume_crew = &place->pool->crew;
+    pool_fit_crew(place->pool);
     job->waited = state == TPOOL_TICKET_WAITING;
     if (!job->waited) {
         connection_release(kept);

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "place.h"
-#include "dismiss.h"
 #include "journal.h"
+#include "refusal.h"
+#include "route.h"
+#include "tenancy.h"
 #include "tunnel.h"
 
 #include <http_connection.h>
@@ -19,8 +21,13 @@ place_t *place_make(request_rec *r, pool_t *pool)
     place->r = r;
     place->pool = pool;
     ap_set_module_config(r->request_config, &tpool_module, place);
-    place->budget = pool ? pool->budget : NULL;
     return place;
+}
+
+tpool_budget_t *place_budget(const place_t *place)
+{
+    return place->shows_error ? route_error_pool()->budget
+                              : place->pool->budget;
 }
 
 place_t *place_of(const request_rec *r)
@@ -83,40 +90,6 @@ int place_run_handlers(request_rec *r)
     return result == DECLINED ? HTTP_INTERNAL_SERVER_ERROR : result;
 }
 
-/* Close the connection, or the stream, without a response. */
-static int discard(request_rec *r)
-{
-    conn_rec *c = r->connection;
-
-    if (!c->master && c->data_in_output_filters) {
-        /* The answers to earlier pipelined requests are still due. */
-        apr_bucket_brigade *nothing =
-            apr_brigade_create(r->pool, c->bucket_alloc);
-
-        ap_fflush(c->output_filters, nothing);
-    }
-    r->status = HTTP_SERVICE_UNAVAILABLE;
-    c->keepalive = AP_CONN_CLOSE;
-    c->aborted = 1;
-    return DONE;
-}
-
-static int refuse(const place_t *place)
-{
-    request_rec *r = place->r;
-
-    if (place->budget == place->pool->budget) {
-        journal_refusal(place->pool, place->ticket.state, r);
-    }
-    journal_ended(place);
-    dismiss(r);
-    if (place->ticket.state == TPOOL_TICKET_DISCARDED) {
-        return discard(r);
-    }
-    apr_table_setn(r->err_headers_out, "Retry-After", "1");
-    return HTTP_SERVICE_UNAVAILABLE;
-}
-
 void place_unlist(place_t *place)
 {
     if (place->post) {
@@ -125,24 +98,42 @@ void place_unlist(place_t *place)
     }
 }
 
+static int run(const place_t *place)
+{
+    request_rec *r = place->r;
+    tenancy_t tenancy;
+    int result;
+
+    tenancy_begin(&tenancy, place->pool);
+    result = tpool_run_pool_pre_handler(r, place->pool);
+    if (result == OK) {
+        result = place->fn ? place->fn(r, place->baton) : place_run_handlers(r);
+    }
+    result = result == DECLINED ? HTTP_INTERNAL_SERVER_ERROR : result;
+    tpool_run_pool_post_handler(r, place->pool, result);
+    tenancy_end(&tenancy);
+    return result;
+}
+
 int place_serve(place_t *place, int waited)
 {
     int result;
 
     if (waited && place_is_held(place) && place_is_deserted(place)) {
-        tpool_budget_leave(place->budget, &place->ticket,
+        tpool_budget_leave(place_budget(place), &place->ticket,
                            TPOOL_TICKET_ABANDONED);
     }
     journal_waited(place);
     if (!place_is_held(place)) {
-        return refuse(place);
+        return refusal_answer(place);
     }
-    tpool_budget_watch(place->budget, &place->ticket);
+    tpool_budget_watch(place_budget(place), &place->ticket);
     place->post = board_post(place->pool, place->r);
     tunnel_watch(place);
-    result = place_run_handlers(place->r);
+    result = run(place);
     tunnel_unwatch(place);
-    tpool_budget_leave(place->budget, &place->ticket, TPOOL_TICKET_COMPLETED);
+    tpool_budget_leave(place_budget(place), &place->ticket,
+                       TPOOL_TICKET_COMPLETED);
     place_unlist(place);
     journal_ended(place);
     return result;

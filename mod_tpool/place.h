@@ -12,10 +12,12 @@
 typedef struct {
     tpool_ticket_t ticket;
     request_rec *r;
-    pool_t *pool;           /* NULL while r only passes through a rewrite */
-    tpool_budget_t *budget; /* the pool's, or that of error documents */
-    crew_t *crew;           /* whose thread it has, if a tunnel would keep it */
-    post_t *post;           /* while its handler runs */
+    pool_t *pool;        /* NULL while r only passes through a rewrite */
+    tpool_handler_fn fn; /* what runs there; NULL for the other handlers */
+    void *baton;
+    int shows_error; /* its ticket is with the error documents' budget */
+    crew_t *crew;    /* whose thread it has, if a tunnel would keep it */
+    post_t *post;    /* while its handler runs */
 
     /* While r only passes through a rewrite. */
     pool_t *fallback; /* for a target that has no pool */
@@ -23,6 +25,9 @@ typedef struct {
 } place_t;
 
 place_t *place_make(request_rec *r, pool_t *pool);
+
+/* The budget that has its ticket. */
+tpool_budget_t *place_budget(const place_t *place);
 
 /* The request's own place, or NULL. */
 place_t *place_of(const request_rec *r);

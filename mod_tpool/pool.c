@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "pool.h"
+#include "host.h"
 
 #include <apr_hash.h>
 
@@ -23,8 +24,10 @@ pool_t *pool_define(const char *name, const ap_directive_t *where)
                       .limits = { .max_running = 16,
                                   .queue_size = 256,
                                   .queue_timeout = apr_time_from_sec(10),
-                                  .reject = TPOOL_REJECT_ABORT },
+                                  .reject = TPOOL_REJECT_ABORT,
+                                  .min_running = 1 },
                       .core_threads = 1,
+                      .overflow_name = POOL_NONE,
                       .stuck_time = apr_time_from_sec(60),
                       .idle_timeout = apr_time_from_sec(60) };
     APR_ARRAY_PUSH(pools, pool_t *) = pool;
@@ -43,14 +46,24 @@ pool_t *pool_at(int index)
     return APR_ARRAY_IDX(pools, index, pool_t *);
 }
 
-int pool_any_used(void)
+pool_t *pool_being_defined(const cmd_parms *cmd)
 {
-    for (int i = 0; i < pool_count(); i++) {
-        if (pool_at(i)->used) {
-            return 1;
-        }
-    }
-    return 0;
+    const ap_directive_t *section = cmd->directive->parent;
+
+    return section && ap_cstr_casecmp(section->directive, "<TPool") == 0
+               ? section->data
+               : NULL;
+}
+
+/* The spare threads are for requests that have given their place back and are
+ * being logged, and for refusals. */
+void pool_fit_crew(pool_t *pool)
+{
+    apr_uint32_t limit = pool->limits.dry_run
+                             ? POOL_MAX_THREADS
+                             : tpool_budget_limit(pool->budget);
+
+    crew_resize(&pool->crew, limit + host.threads);
 }
 
 pool_t *pool_find(const char *name)

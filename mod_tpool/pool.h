@@ -5,6 +5,7 @@
 
 #include "crew.h"
 
+#define POOL_NONE "none"
 #define POOL_MAX_POOLS 1000
 #define POOL_MAX_NAME 63
 #define POOL_MAX_THREADS 10000
@@ -26,7 +27,10 @@ typedef struct {
     _Alignas(64) census_t census[]; /* one for each member of the ledger */
 } tally_t;
 
-typedef struct {
+typedef struct section_t section_t;
+typedef tpool_pool_t pool_t;
+
+struct tpool_pool_t {
     const char *name;
     int index; /* for pool_at() */
     const ap_directive_t *where;
@@ -34,22 +38,24 @@ typedef struct {
     apr_uint32_t core_threads;
     apr_interval_time_t idle_timeout;
     apr_interval_time_t stuck_time;
-    int used; /* by a TPoolUse */
+    unsigned too_many;       /* whether a refusal is a 429 */
+    const char *policy_name; /* under TPOOL_REJECT_CUSTOM */
+    const tpool_policy_t *policy;
+    const char *overflow_name;
+    pool_t *overflow;   /* from check_config on */
+    section_t *section; /* defaults for its requests */
 
     /* From post_config on; they outlast a restart. */
     tpool_budget_t *budget;
     tally_t *tally;
 
-    /* In a child that offloads. */
+    /* In a child. */
     crew_t crew;
-} pool_t;
+};
 
 /* This generation's pools, in the order of their definition. */
 int pool_count(void);
 pool_t *pool_at(int index);
-
-/* Whether any TPoolUse names a pool. */
-int pool_any_used(void);
 
 /* "open", "paused" or "draining". */
 const char *gate_name(tpool_gate_e gate);
@@ -60,5 +66,11 @@ pool_t *pool_find(const char *name);
 /* While the configuration is read. */
 void pool_forget_all(apr_pool_t *pconf);
 pool_t *pool_define(const char *name, const ap_directive_t *where);
+
+/* The pool whose section a directive is in, or NULL. */
+pool_t *pool_being_defined(const cmd_parms *cmd);
+
+/* In a child: let the crew have threads for the limit now in force. */
+void pool_fit_crew(pool_t *pool);
 
 #endif

@@ -9,12 +9,13 @@
 
 #include <apr_hash.h>
 #include <apr_shm.h>
+#include <apr_siphash.h>
 #include <apr_uuid.h>
 
 /* httpd unloads the module at each restart, so nothing here may point into it.
  * A change to these types, or to the library's shared memory, needs a new key:
  * a reload then starts afresh and does not misread what an older build left. */
-#define RETAINED_KEY "mod_tpool registry 2"
+#define RETAINED_KEY "mod_tpool registry 3"
 
 typedef struct {
     apr_pool_t *memory;
@@ -35,6 +36,7 @@ typedef struct {
     tpool_ledger_t *ledger;
     board_t *board;
     char nonce[APR_UUID_FORMATTED_LENGTH + 1];
+    unsigned char salt[APR_SIPHASH_KSIZE];
     apr_uint32_t members;
     unsigned generation;
     apr_hash_t *records;
@@ -64,6 +66,9 @@ static apr_status_t furnish(void)
 
     if (rv == APR_SUCCESS) {
         apr_uuid_format(registry->nonce, &secret);
+        rv = apr_generate_random_bytes(registry->salt, sizeof(registry->salt));
+    }
+    if (rv == APR_SUCCESS) {
         rv = map(&board, sizeof(board_t), registry->memory);
     }
     registry->board = board;
@@ -238,6 +243,11 @@ board_t *registry_board(void)
 const char *registry_nonce(void)
 {
     return registry->nonce;
+}
+
+const unsigned char *registry_salt(void)
+{
+    return registry->salt;
 }
 
 apr_uint32_t registry_members(void)

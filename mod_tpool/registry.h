@@ -18,8 +18,9 @@ void registry_sweep(void);
 tpool_ledger_t *registry_ledger(void);
 board_t *registry_board(void);
 
-/* A secret that lasts until the server stops. */
+/* Secrets that last until the server stops: for forms, and for hashing. */
 const char *registry_nonce(void);
+const unsigned char *registry_salt(void);
 
 /* The length of each census. */
 apr_uint32_t registry_members(void);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "route.h"
-#include "directives.h"
+#include "section.h"
+#include "tenancy.h"
 #include "inplace.h"
 #include "offload.h"
 #include "status.h"
@@ -8,20 +9,15 @@
 #include <http_request.h>
 #include <mod_rewrite.h>
 
-static pool_t errors = { .name = "(errors)" };
+static pool_t errors = { .name = "(errors)", .overflow_name = POOL_NONE };
 
 pool_t *route_error_pool(void)
 {
     return &errors;
 }
 
-typedef enum {
-    FIRST_VISIT,
-    HOLDS_PLACE,
-    SHOWS_ERROR /* the error document of a request that has been here */
-} visit_e;
-
-static visit_e visit_to(const pool_t *pool, const request_rec *r)
+/* Whether it is the error document of a request that has been to this pool. */
+static int shows_error(const pool_t *pool, const request_rec *r)
 {
     int in_error = 0;
 
@@ -29,16 +25,14 @@ static visit_e visit_to(const pool_t *pool, const request_rec *r)
         const place_t *place = place_of(outer);
 
         in_error |= outer == r->prev && outer->status != HTTP_OK;
-        if (place && place->pool == pool) {
-            if (place_is_held(place)) {
-                return HOLDS_PLACE;
-            }
-            if (in_error) {
-                return SHOWS_ERROR;
+        for (const pool_t *at = pool; in_error && place && at;
+             at = at->overflow) {
+            if (place->pool == at) {
+                return 1;
             }
         }
     }
-    return FIRST_VISIT;
+    return 0;
 }
 
 static int is_static_page(const request_rec *r)
@@ -56,11 +50,11 @@ static int serve_error_document(request_rec *r, pool_t *pool)
 {
     place_t *place;
 
-    if (is_static_page(r)) {
+    if (is_static_page(r) || pool->limits.dry_run) {
         return DECLINED;
     }
     place = place_make(r, pool);
-    place->budget = errors.budget;
+    place->shows_error = 1;
     return inplace_serve(place);
 }
 
@@ -82,12 +76,42 @@ static int pass_through(request_rec *r, pool_t *pool)
     return offload_possible(r) ? offload_through_rewrite(place) : DECLINED;
 }
 
-static pool_t *pool_for(const request_rec *r)
+static pool_t *pool_for(request_rec *r)
 {
-    pool_t *pool = directives_pool(r);
+    pool_t *pool = section_pool(r);
     const place_t *before = r->prev ? place_of(r->prev) : NULL;
 
-    return !pool && before ? before->fallback : pool;
+    pool = !pool && before ? before->fallback : pool;
+    tpool_run_pool_choose(r, &pool);
+    return pool;
+}
+
+/* A dry run leaves handlers on the server's workers, which bound them. */
+static int serve(place_t *place)
+{
+    return offload_possible(place->r) && !place->pool->limits.dry_run
+               ? offload_serve(place)
+               : inplace_serve(place);
+}
+
+int route_continue(request_rec *r, pool_t *pool, tpool_handler_fn fn,
+                   void *baton)
+{
+    place_t *outer = place_of(r);
+    place_t *place;
+    int result;
+
+    if (!pool || tenancy_in(pool)) {
+        return fn(r, baton);
+    }
+    place = place_make(r, pool);
+    place->fn = fn;
+    place->baton = baton;
+    result = serve(place);
+    if (outer) {
+        ap_set_module_config(r->request_config, &tpool_module, outer);
+    }
+    return result;
 }
 
 static int route(request_rec *r)
@@ -100,15 +124,11 @@ static int route(request_rec *r)
     if (!pool || strcmp(r->handler, STATUS_HANDLER) == 0) {
         return DECLINED;
     }
-    switch (visit_to(pool, r)) {
-    case HOLDS_PLACE:
+    if (tenancy_in(pool)) {
         return DECLINED;
-    case SHOWS_ERROR:
-        return serve_error_document(r, pool);
-    default:
-        return offload_possible(r) ? offload_serve(place_make(r, pool))
-                                   : inplace_serve(place_make(r, pool));
     }
+    return shows_error(pool, r) ? serve_error_document(r, pool)
+                                : serve(place_make(r, pool));
 }
 
 void route_hooks(void)

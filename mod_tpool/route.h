@@ -8,6 +8,10 @@
 /* The pool, in no configuration, that limits error documents. */
 pool_t *route_error_pool(void);
 
+/* tpool_pool_continue(). */
+int route_continue(request_rec *r, pool_t *pool, tpool_handler_fn fn,
+                   void *baton);
+
 void route_hooks(void);
 
 #endif

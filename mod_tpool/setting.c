@@ -11,6 +11,10 @@
 static const char *const policies[] = { "Abort", "CallerRuns", "Discard",
                                         "DiscardOldest", NULL };
 
+static const char *const orders[] = { "FIFO", "Adaptive", NULL };
+static const char *const switches[] = { "Off", "On", NULL };
+static const char *const statuses[] = { "503", "429", NULL };
+
 const setting_t settings[] = {
     { "TPoolMaxThreads", SETTING_COUNT, offsetof(pool_t, limits.max_running), 1,
       POOL_MAX_THREADS, NULL },
@@ -18,8 +22,22 @@ const setting_t settings[] = {
       POOL_MAX_QUEUE, NULL },
     { "TPoolQueueTimeout", SETTING_DURATION,
       offsetof(pool_t, limits.queue_timeout), 0, 0, NULL },
-    { "TPoolRejectPolicy", SETTING_WORD, offsetof(pool_t, limits.reject), 0, 0,
-      policies },
+    { "TPoolRejectPolicy", SETTING_POLICY, offsetof(pool_t, limits.reject), 0,
+      0, policies },
+    { "TPoolRejectStatus", SETTING_WORD, offsetof(pool_t, too_many), 0, 0,
+      statuses },
+    { "TPoolOverflow", SETTING_NAME, offsetof(pool_t, overflow_name), 0, 0,
+      NULL },
+    { "TPoolQueueOrder", SETTING_WORD, offsetof(pool_t, limits.order), 0, 0,
+      orders },
+    { "TPoolAutoSize", SETTING_WORD, offsetof(pool_t, limits.auto_size), 0, 0,
+      switches },
+    { "TPoolMinThreads", SETTING_COUNT, offsetof(pool_t, limits.min_running), 1,
+      POOL_MAX_THREADS, NULL },
+    { "TPoolKeyMaxThreads", SETTING_COUNT, offsetof(pool_t, limits.max_per_key),
+      0, POOL_MAX_THREADS, NULL },
+    { "TPoolDryRun", SETTING_WORD, offsetof(pool_t, limits.dry_run), 0, 0,
+      switches },
     { "TPoolCoreThreads", SETTING_COUNT, offsetof(pool_t, core_threads), 0,
       POOL_MAX_THREADS, NULL },
     { "TPoolIdleTimeout", SETTING_DURATION, offsetof(pool_t, idle_timeout), 0,
@@ -106,6 +124,29 @@ static const char *parse_word(const setting_t *setting, unsigned *value,
     return allowed;
 }
 
+static const char *parse_policy(const setting_t *setting, pool_t *pool,
+                                const char *text, apr_pool_t *p)
+{
+    const char *allowed = parse_word(setting, &pool->limits.reject, text, p);
+    const apr_array_header_t *names =
+        ap_list_provider_names(p, TPOOL_POLICY_GROUP, TPOOL_POLICY_VERSION);
+
+    for (int i = 0; allowed && i < names->nelts; i++) {
+        const char *name =
+            APR_ARRAY_IDX(names, i, ap_list_provider_names_t).provider_name;
+
+        if (ap_cstr_casecmp(name, text) == 0) {
+            pool->limits.reject = TPOOL_REJECT_CUSTOM;
+            pool->policy_name = name;
+            pool->policy = ap_lookup_provider(TPOOL_POLICY_GROUP, name,
+                                              TPOOL_POLICY_VERSION);
+            return NULL;
+        }
+        allowed = apr_pstrcat(p, allowed, ", ", name, NULL);
+    }
+    return allowed;
+}
+
 const char *setting_parse(const setting_t *setting, pool_t *pool,
                           const char *text, apr_pool_t *p)
 {
@@ -118,6 +159,13 @@ const char *setting_parse(const setting_t *setting, pool_t *pool,
         break;
     case SETTING_DURATION:
         allowed = parse_duration(value, text, p);
+        break;
+    case SETTING_POLICY:
+        allowed = parse_policy(setting, pool, text, p);
+        break;
+    case SETTING_NAME:
+        *(const char **)value = apr_pstrdup(p, text);
+        allowed = *text ? NULL : "the name of a pool, or " POOL_NONE;
         break;
     default:
         allowed = parse_word(setting, value, text, p);
@@ -148,15 +196,25 @@ const char *setting_print(const setting_t *setting, const pool_t *pool,
         return apr_psprintf(p, "%u", *(const apr_uint32_t *)value);
     case SETTING_DURATION:
         return print_duration(*(const apr_interval_time_t *)value, p);
+    case SETTING_NAME:
+        return *(const char *const *)value;
+    case SETTING_POLICY:
+        /* A child from before a restart may not know the name. */
+        if (pool->limits.reject == TPOOL_REJECT_CUSTOM) {
+            return pool->policy ? pool->policy_name : "(another module's)";
+        }
+        return setting->words[pool->limits.reject];
     default:
         return setting->words[*(const unsigned *)value];
     }
 }
 
+/* A dry run also decides on which threads handlers run. */
 int setting_is_live(const setting_t *setting)
 {
     return setting->offset - offsetof(pool_t, limits)
-           < sizeof(tpool_budget_conf_t);
+               < sizeof(tpool_budget_conf_t)
+           && setting->offset != offsetof(pool_t, limits.dry_run);
 }
 
 const char *setting_check(const pool_t *pool, apr_pool_t *p)

@@ -8,7 +8,9 @@
 typedef enum {
     SETTING_COUNT,    /* apr_uint32_t */
     SETTING_DURATION, /* apr_interval_time_t */
-    SETTING_WORD      /* an enum, by its index in `words` */
+    SETTING_WORD,     /* an enum, by its index in `words` */
+    SETTING_POLICY,   /* the same, or a provider's name */
+    SETTING_NAME      /* const char * */
 } setting_kind_e;
 
 typedef struct {

@@ -24,7 +24,7 @@ static census_t add_up(census_t *census, apr_uint32_t members)
 /* No later member has threads. */
 static apr_uint32_t members_in_use(void)
 {
-    apr_uint32_t count = host.offloads ? registry_members() : 0;
+    apr_uint32_t count = registry_members();
 
     while (count && !tpool_ledger_member(registry_ledger(), count - 1)) {
         count--;
@@ -82,7 +82,8 @@ static void judge(reading_t *reading)
 {
     const tpool_budget_stats_t *stats = &reading->stats;
     apr_uint64_t waiting = stats->counts.tickets[TPOOL_TICKET_WAITING];
-    int busy = stats->counts.tickets[TPOOL_TICKET_RUNNING] >= stats->limit;
+    int busy = stats->counts.tickets[TPOOL_TICKET_RUNNING] >= stats->limit
+               && !stats->conf.dry_run;
     int refusing = reading->rejection_rate || reading->timeout_rate;
     int jammed = refusing || waiting >= stats->conf.queue_size
                  || reading->stuck >= stats->limit;

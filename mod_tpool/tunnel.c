@@ -26,7 +26,7 @@ static void detach_all(const place_t *innermost)
         place_t *place = place_of(r);
 
         if (place && place_is_held(place)
-            && tpool_budget_detach(place->budget, &place->ticket)) {
+            && tpool_budget_detach(place_budget(place), &place->ticket)) {
             place_unlist(place);
             if (place->crew) {
                 crew_lend(place->crew, 1);

@@ -191,7 +191,9 @@ def test_reload_applies_a_new_limit_to_old_waiters(serve, backend, mpm):
     assert site.get("/p/file").status == 200
     clients = site.occupy()
     clients += [site.enqueue("/p/app/?gate=g") for _ in range(2)]
+    old = set(site.children())
     site.graceful(pool(threads=2))
+    wait_until(lambda: set(site.children()) - old, "a new child")
     backend.wait_active(2)
     clients.append(site.enqueue("/p/app/?gate=g"))
     backend.open("g")

@@ -24,10 +24,12 @@ unit_SOURCES = \
 	test_invoke.c \
 	test_ledger.c \
 	test_meter.c \
+	test_overload.c \
 	test_policy.c \
 	test_property.c \
 	test_queue.c \
 	test_schedule.c \
 	test_shutdown.c \
 	test_stats.c \
-	test_worker.c
+	test_worker.c \
+	world.c world.h

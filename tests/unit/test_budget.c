@@ -132,7 +132,7 @@ static void bad_limits_name_the_field(void)
     conf.queue_timeout = 0;
     CU_ASSERT(strstr(tpool_budget_conf_check(&conf, 10), "timeout") != NULL);
     conf = limits(1, 8);
-    conf.reject = TPOOL_REJECT_CUSTOM;
+    conf.reject = TPOOL_REJECT_BLOCK;
     CU_ASSERT(strstr(tpool_budget_conf_check(&conf, 10), "reject") != NULL);
 }
 
