@@ -5,4 +5,4 @@ LDADD = $(top_builddir)/lib/libtpool.la $(APR_LIBS)
 check_PROGRAMS = await lines pipeline share
 noinst_HEADERS = example.h
 TESTS = check.sh
-EXTRA_DIST = check.sh
+EXTRA_DIST = check.sh mod_checksum.c

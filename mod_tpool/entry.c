@@ -5,6 +5,8 @@
 
 tpool_ticket_e entry_make(pool_t **pool, tpool_ticket_t *ticket, request_rec *r)
 {
+    int awaited = r || ticket->nested;
+
     for (;;) {
         pool_t *next = (*pool)->overflow;
         tpool_ticket_e state;
@@ -12,8 +14,8 @@ tpool_ticket_e entry_make(pool_t **pool, tpool_ticket_t *ticket, request_rec *r)
         if (r) {
             section_rank(ticket, r, *pool);
         }
-        /* What runs on this thread would wait for the place that it has. */
-        ticket->nested |= !ticket->notify && tenancy_in(*pool);
+        /* This thread would wait for the place that it has. */
+        ticket->nested = awaited && tenancy_in(*pool);
         ticket->may_overflow = next != NULL;
         state = tpool_budget_enter((*pool)->budget, ticket);
         if (!next || state != TPOOL_TICKET_OVERFLOWED) {

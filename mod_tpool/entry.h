@@ -6,7 +6,9 @@
 #include "pool.h"
 
 /* Present a ticket for a request, or with NULL for a task. *pool is changed to
- * the pool that has the ticket before its `notify` can run. */
+ * the pool that has the ticket before its `notify` can run. Set a task's
+ * `nested` if this thread may wait for it: it then holds for each pool in turn.
+ */
 tpool_ticket_e entry_make(pool_t **pool, tpool_ticket_t *ticket,
                           request_rec *r);
 

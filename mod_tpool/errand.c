@@ -6,11 +6,18 @@
 #include "journal.h"
 #include "tenancy.h"
 
+#include <scoreboard.h>
+
+#include <apr_ring.h>
+#include <apr_signal.h>
+
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-typedef struct {
+typedef struct errand_t errand_t;
+struct errand_t {
+    APR_RING_ENTRY(errand_t) link; /* under `lock` */
     tpool_ticket_t ticket;
     chore_t chore;
     pool_t *pool;
@@ -19,14 +26,54 @@ typedef struct {
     tpool_future_t *future;
     tpool_promise_t *ending; /* given up at the end; or NULL */
     apr_uint32_t references;
-} errand_t;
+};
 
-static enum {
+/* A child's phase only advances. */
+typedef enum {
     UNSTARTED,
-    STARTED,
-    STOPPING_GRACEFULLY
-} child;
+    SERVING,
+    STOPPING, /* gracefully; its requests may still need errands */
+    DRAINING, /* they have ended; only a task may add one, to wait for it */
+    HALTING   /* every errand is cancelled */
+} phase_e;
+
+/* It guards changes to the rest. A signal handler only reads the numbers. */
+static apr_thread_mutex_t *lock;
+static apr_uint32_t phase;
 static apr_uint32_t unfinished;
+static APR_RING_HEAD(errand_ring, errand_t) uncancelled;
+
+static void advance(phase_e next)
+{
+    apr_thread_mutex_lock(lock);
+    if (apr_atomic_read32(&phase) < next) {
+        apr_atomic_set32(&phase, next);
+    }
+    apr_thread_mutex_unlock(lock);
+}
+
+/* Returns zero if the child takes no more. */
+static int enlist(errand_t *errand, int awaited)
+{
+    phase_e latest = awaited && tenancy_in(NULL) ? DRAINING : STOPPING;
+    int taken;
+
+    apr_thread_mutex_lock(lock);
+    taken = apr_atomic_read32(&phase) <= latest;
+    if (taken) {
+        apr_atomic_inc32(&unfinished);
+        APR_RING_INSERT_TAIL(&uncancelled, errand, errand_t, link);
+    }
+    apr_thread_mutex_unlock(lock);
+    return taken;
+}
+
+/* Call it under the lock, any number of times. */
+static void delist(errand_t *errand)
+{
+    APR_RING_REMOVE(errand, link);
+    APR_RING_ELEM_INIT(errand, link);
+}
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot count references */
 static void release(errand_t *errand)
@@ -39,6 +86,9 @@ static void release(errand_t *errand)
 
 static void end(errand_t *errand)
 {
+    apr_thread_mutex_lock(lock);
+    delist(errand);
+    apr_thread_mutex_unlock(lock);
     tpool_promise_release(errand->ending);
     release(errand);
     apr_atomic_dec32(&unfinished);
@@ -127,11 +177,11 @@ static void on_complete(tpool_future_t *future, void *baton)
 }
 
 static apr_status_t create(errand_t **made, pool_t *pool, tpool_task_fn fn,
-                           void *arg)
+                           void *arg, int awaited)
 {
     errand_t *errand;
 
-    if (!pool || !fn || child == UNSTARTED) {
+    if (!pool || !fn || apr_atomic_read32(&phase) == UNSTARTED) {
         return APR_EINVAL;
     }
     errand = malloc(sizeof(*errand));
@@ -139,16 +189,22 @@ static apr_status_t create(errand_t **made, pool_t *pool, tpool_task_fn fn,
         return APR_ENOMEM;
     }
     /* One reference is the caller's, and one goes in end(). */
-    *errand = (errand_t){ .ticket = { .notify = on_decided, .arg = errand },
-                          .chore = { .run = perform, .owner = errand },
-                          .pool = pool,
-                          .task = { fn, arg },
-                          .references = 2 };
+    *errand = (errand_t){
+        .ticket = { .notify = on_decided, .arg = errand, .nested = awaited },
+        .chore = { .run = perform, .owner = errand },
+        .pool = pool,
+        .task = { fn, arg },
+        .references = 2
+    };
     if (tpool_future_create(&errand->future, run_task, errand) != APR_SUCCESS) {
         free(errand);
         return APR_ENOMEM;
     }
-    apr_atomic_inc32(&unfinished);
+    if (!enlist(errand, awaited)) {
+        tpool_future_release(errand->future);
+        free(errand);
+        return TPOOL_EREJECTED;
+    }
     *made = errand;
     return APR_SUCCESS;
 }
@@ -166,7 +222,7 @@ apr_status_t errand_execute(pool_t *pool, tpool_task_fn fn, void *arg,
                             void (*drop)(void *arg))
 {
     errand_t *errand;
-    apr_status_t rv = create(&errand, pool, fn, arg);
+    apr_status_t rv = create(&errand, pool, fn, arg, 0);
 
     if (rv == APR_SUCCESS) {
         errand->drop = drop;
@@ -213,13 +269,12 @@ apr_status_t errand_submit(tpool_future_t **future, pool_t *pool,
                            request_rec *r, tpool_task_fn fn, void *arg)
 {
     errand_t *errand;
-    apr_status_t rv = create(&errand, pool, fn, arg);
+    apr_status_t rv = create(&errand, pool, fn, arg, 1);
 
     *future = NULL;
     if (rv != APR_SUCCESS) {
         return rv;
     }
-    errand->ticket.nested = tenancy_in(pool);
     rv = r ? tie(errand, r) : APR_SUCCESS;
     if (rv == APR_SUCCESS) {
         rv = enter(errand);
@@ -251,32 +306,102 @@ static int is_in_signal_handler(void)
     return sigismember(&blocked, SIGTERM) || sigismember(&blocked, SIGHUP);
 }
 
+/* This cannot wait for the crews to stop: the MPM first joins its workers, and
+ * they may be waiting for these tasks. */
+static void cancel_all(void)
+{
+    apr_thread_mutex_lock(lock);
+    while (!APR_RING_EMPTY(&uncancelled, errand_t, link)) {
+        errand_t *errand = APR_RING_LAST(&uncancelled);
+        tpool_future_t *future = tpool_future_retain(errand->future);
+
+        delist(errand);
+        apr_thread_mutex_unlock(lock);
+        tpool_future_cancel(future, 1);
+        tpool_future_release(future);
+        apr_thread_mutex_lock(lock);
+    }
+    apr_thread_mutex_unlock(lock);
+}
+
 void errand_stopping(int graceful)
 {
-    graceful = host.threaded ? graceful : !is_in_signal_handler();
-    if (graceful && child == STARTED) {
-        child = STOPPING_GRACEFULLY;
+    if (apr_atomic_read32(&phase) == UNSTARTED) {
+        return;
+    }
+    if (host.threaded ? graceful : !is_in_signal_handler()) {
+        advance(STOPPING);
+    }
+    else if (host.threaded) {
+        advance(HALTING);
+        cancel_all();
     }
 }
 
-/* Tasks use what other modules keep in pchild, so it must outlast them. Prefork
- * may clear it in a signal handler, so this
- * takes no lock; and there the tasks can only end with the process. */
+static void exit_now(int number)
+{
+    (void)number;
+    _exit(0);
+}
+
+/* By now the MPM ignores the signals of a hard stop or restart. Its own
+ * listener has sent a SIGTERM too, which must still meet the old handler. */
+static void heed_signals(void)
+{
+    apr_signal_unblock(SIGTERM);
+    apr_signal(SIGTERM, exit_now);
+    apr_signal(SIGHUP, exit_now);
+}
+
+/* The worker MPM replaces a lingering child only if one of its workers is
+ * marked dead, and those that end before the listener are not. */
+static void mark_workers_dead(void)
+{
+    for (int i = 0; i < (int)host.slots; i++) {
+        for (int j = 0; j < (int)host.threads
+                        && ap_get_scoreboard_process(i)->pid == getpid();
+             j++) {
+            unsigned char ended = SERVER_GRACEFUL;
+
+            /* A successor may be taking the slot over. */
+            __atomic_compare_exchange_n(
+                &ap_get_scoreboard_worker_from_indexes(i, j)->status, &ended,
+                SERVER_DEAD, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+        }
+    }
+}
+
+/* Tasks use what other modules keep in pchild, so it must outlast them. */
 static apr_status_t await_errands(void *unused)
 {
     (void)unused;
-    if (!host.threaded && child != STOPPING_GRACEFULLY
-        && apr_atomic_read32(&unfinished)) {
-        _exit(0);
+    /* In prefork's signal handler no lock is safe, so the tasks can only end
+     * with the process. */
+    if (!host.threaded && apr_atomic_read32(&phase) == SERVING) {
+        if (apr_atomic_read32(&unfinished)) {
+            _exit(0);
+        }
+        return APR_SUCCESS;
     }
-    while (child == STOPPING_GRACEFULLY && apr_atomic_read32(&unfinished)) {
+    if (apr_atomic_read32(&phase) == STOPPING
+        && apr_atomic_read32(&unfinished)) {
+        heed_signals();
+        if (host.threaded) {
+            mark_workers_dead();
+        }
+    }
+    advance(DRAINING);
+    while (apr_atomic_read32(&unfinished)) {
         apr_sleep(apr_time_from_msec(10));
     }
     return APR_SUCCESS;
 }
 
-void errand_init(apr_pool_t *pchild)
+void errand_init(apr_pool_t *pchild, server_rec *s)
 {
-    child = STARTED;
+    /* Another module's thread may call after pchild has gone. */
+    apr_thread_mutex_create(&lock, APR_THREAD_MUTEX_DEFAULT, s->process->pool);
+    APR_RING_INIT(&uncancelled, errand_t, link);
+    advance(SERVING);
     apr_pool_pre_cleanup_register(pchild, NULL, await_errands);
 }

@@ -6,7 +6,7 @@
 #include "pool.h"
 
 /* In child_init, once the crews have started. */
-void errand_init(apr_pool_t *pchild);
+void errand_init(apr_pool_t *pchild, server_rec *s);
 
 /* In child_stopping. */
 void errand_stopping(int graceful);

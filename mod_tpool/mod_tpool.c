@@ -104,7 +104,7 @@ static void start_child(apr_pool_t *pchild, server_rec *s)
     rv = tpool_ledger_join(&member, registry_ledger(), host.offloads, owner);
     if (rv == APR_SUCCESS) {
         rv = start_crews(member, owner);
-        errand_init(pchild);
+        errand_init(pchild, s);
     }
     if (rv == APR_SUCCESS && host.offloads) {
         rv = start_keeping(member, s, pchild);
@@ -119,10 +119,10 @@ static void start_child(apr_pool_t *pchild, server_rec *s)
 static void stop_child(apr_pool_t *pchild, int graceful)
 {
     (void)pchild;
-    errand_stopping(graceful);
     if (!graceful && host.threaded) {
         tpool_ledger_quit(registry_ledger());
     }
+    errand_stopping(graceful);
 }
 
 static void register_hooks(apr_pool_t *p)

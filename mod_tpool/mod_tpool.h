@@ -5,7 +5,7 @@
  *
  * Everything here is an optional function, an optional hook or a provider, so a
  * module that includes this links to nothing, and loads without mod_tpool.
- * Retrieve the functions in `post_config` or `optional_fn_retrieve`; they are
+ * Retrieve the functions in `check_config` or any later hook; they are
  * NULL if mod_tpool is absent. A restart unloads both modules, so keep no
  * pointer from here beyond `pconf`.
  */
@@ -46,12 +46,13 @@ APR_DECLARE_OPTIONAL_FN(const char *, tpool_pool_name,
  * The task runs on one of the pool's threads, on every MPM. It outlives the
  * request, so it uses its own memory and no APR pool of another thread's. A
  * child that stops gracefully first finishes its tasks; one that stops at once
- * drops the waiting ones and interrupts the rest.
+ * drops the waiting ones and interrupts the rest, or on prefork just exits.
  * @param drop If not NULL, it is given the task if that is accepted and then
  * does not start. It may run on any thread, and must not block.
  * @return APR_SUCCESS: the task runs or goes to `drop`. Otherwise the caller
- * keeps `arg`: TPOOL_EREJECTED, APR_ENOMEM, or APR_EINVAL for no pool, no `fn`,
- * or a call from outside a started child.
+ * keeps `arg`: TPOOL_EREJECTED, also from a child that is exiting;
+ * APR_ENOMEM; or APR_EINVAL for no pool, no `fn`, or a call from outside a
+ * started child.
  */
 APR_DECLARE_OPTIONAL_FN(apr_status_t, tpool_pool_execute,
                         (tpool_pool_t * pool, tpool_task_fn fn, void *arg,

@@ -2,7 +2,10 @@
 /* Admission, within one process. */
 #include "budgets.h"
 
+#include <apr_file_info.h>
+#include <stdio.h>
 #include <string.h>
+
 
 static guest_t *guests(apr_size_t count)
 {
@@ -225,6 +228,76 @@ static void quitting_ends_every_wait(void)
     EXPECT(tickets(budget, TPOOL_TICKET_RUNNING), 1);
 }
 
+static void a_nested_ticket_never_waits(void)
+{
+    tpool_budget_conf_t conf = limits(1, 4);
+    tpool_budget_t *budget = open_budget(joined_ledger(), conf);
+    guest_t first = { .ticket.nested = 1 };
+    guest_t second = { .ticket = { .nested = 1, .may_overflow = 1 } };
+    guest_t third = { .ticket.nested = 1 };
+    guest_t stranger = { 0 };
+
+    EXPECT(arrive(budget, &first), TPOOL_TICKET_RUNNING);
+    EXPECT(arrive(budget, &second), TPOOL_TICKET_CALLER_RUNS);
+    conf.gate = TPOOL_GATE_DRAINING;
+    EXPECT_OK(tpool_budget_conf_set(budget, &conf));
+    EXPECT(arrive(budget, &stranger), TPOOL_TICKET_CLOSED);
+    EXPECT(arrive(budget, &third), TPOOL_TICKET_CALLER_RUNS);
+    depart(budget, &third);
+    depart(budget, &second);
+    depart(budget, &first);
+    EXPECT(tickets(budget, TPOOL_TICKET_COMPLETED), 3);
+}
+
+static int couriers(void)
+{
+    apr_dir_t *threads;
+    apr_finfo_t thread;
+    int count = 0;
+
+    EXPECT_OK(apr_dir_open(&threads, "/proc/self/task", test_pool));
+    while (apr_dir_read(&thread, APR_FINFO_NAME, threads) == APR_SUCCESS) {
+        char path[64];
+        char name[16];
+        FILE *file;
+
+        apr_snprintf(path, sizeof(path), "/proc/self/task/%s/comm",
+                     thread.name);
+        file = fopen(path, "r");
+        if (file) {
+            count += fgets(name, sizeof(name), file) && strstr(name, "courier");
+            fclose(file);
+        }
+    }
+    apr_dir_close(threads);
+    return count;
+}
+
+static void the_courier_starts_with_the_first_ticket_that_needs_it(void)
+{
+    tpool_ledger_t *ledger = open_ledger();
+    tpool_budget_conf_t conf = limits(1, 4);
+    tpool_budget_t *budget;
+    tpool_ticket_t runner = { 0 };
+    tpool_ticket_t waiter = { 0 };
+    guest_t guests[2] = { 0 };
+
+    conf.queue_timeout = apr_time_from_msec(10);
+    budget = open_budget(ledger, conf);
+    EXPECT_OK(tpool_ledger_join(NULL, ledger, 0, test_pool));
+    EXPECT(tpool_budget_enter(budget, &runner), TPOOL_TICKET_RUNNING);
+    EXPECT(tpool_budget_enter(budget, &waiter), TPOOL_TICKET_WAITING);
+    EXPECT(tpool_budget_wait(budget, &waiter, PATIENCE),
+           TPOOL_TICKET_TIMED_OUT);
+    EVENTUALLY(couriers() == 0);
+    for (int i = 0; i < 2; i++) {
+        EXPECT(arrive(budget, &guests[i]), TPOOL_TICKET_WAITING);
+        EXPECT(verdict(&guests[i]), TPOOL_TICKET_TIMED_OUT);
+        EXPECT(couriers(), 1);
+    }
+    tpool_budget_leave(budget, &runner, TPOOL_TICKET_COMPLETED);
+}
+
 SUITE(budget, TEST(places_go_to_waiters_in_order),
       TEST(each_policy_answers_a_full_budget),
       TEST(waiters_time_out_without_traffic),
@@ -234,4 +307,5 @@ SUITE(budget, TEST(places_go_to_waiters_in_order),
       TEST(a_flooded_budget_leaves_workers_for_the_others),
       TEST(a_detached_ticket_gives_its_place_back_once),
       TEST(callbacks_that_free_places_do_not_recurse),
-      TEST(quitting_ends_every_wait));
+      TEST(quitting_ends_every_wait), TEST(a_nested_ticket_never_waits),
+      TEST(the_courier_starts_with_the_first_ticket_that_needs_it));

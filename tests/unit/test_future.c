@@ -176,6 +176,24 @@ static void a_future_outlives_its_pool(void)
     tpool_future_release(future);
 }
 
+static void failing_a_future_keeps_its_task_from_running(void)
+{
+    gate_t gate = { 0 };
+    latch_t ran = { 0 };
+    tpool_t *tp = start_held(sized(1, 1, 1), &gate);
+    tpool_future_t *future = submit(tp, task_raise, &ran);
+
+    EXPECT(tpool_future_fail(future, APR_SUCCESS), 0);
+    EXPECT(tpool_future_state(future), TPOOL_FUTURE_PENDING);
+    EXPECT(tpool_future_fail(future, APR_ENOSPC), 1);
+    EXPECT(tpool_future_fail(future, APR_EGENERAL), 0);
+    EXPECT(tpool_future_state(future), TPOOL_FUTURE_FAILED);
+    EXPECT(outcome(future), APR_ENOSPC);
+    EXPECT_OK(tpool_execute(tp, task_echo, NULL));
+    finish(tp, &gate);
+    EXPECT(latch_count(&ran), 0);
+}
+
 SUITE(future, TEST(reports_the_status_and_result),
       TEST(a_timed_wait_lasts_its_time), TEST(every_waiter_is_woken),
       TEST(cancelling_gives_every_place_back_at_once),
@@ -183,4 +201,5 @@ SUITE(future, TEST(reports_the_status_and_result),
       TEST(callbacks_run_once_in_order),
       TEST(an_abandoned_future_tells_its_callbacks),
       TEST(a_long_chain_of_callbacks_uses_no_stack),
-      TEST(a_lone_future_runs_once), TEST(a_future_outlives_its_pool));
+      TEST(a_lone_future_runs_once), TEST(a_future_outlives_its_pool),
+      TEST(failing_a_future_keeps_its_task_from_running));
