@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-
 static guest_t *guests(apr_size_t count)
 {
     return apr_pcalloc(test_pool, count * sizeof(guest_t));
