@@ -4,9 +4,9 @@ SUBDIRS = lib
 if BUILD_MODULE
 SUBDIRS += mod_tpool
 endif
-SUBDIRS += examples tests
+SUBDIRS += man examples tests
 
-EXTRA_DIST = CHANGES LICENSE README.md bootstrap conf docs
+EXTRA_DIST = CHANGES LICENSE README.md bootstrap conf debian docs
 
 # The library's reference, as HTML and manual pages. It needs Doxygen.
 reference:
@@ -18,5 +18,28 @@ clean-local:
 
 .PHONY: reference
 
+# The pages keep their places, so that the links between them work.
+DOCUMENTS = CHANGES LICENSE README.md docs/*.md docs/*.png conf/tpool.conf \
+	conf/recipes/* conf/fleet/*
+
+install-data-local:
+	for file in `cd "$(srcdir)" && echo $(DOCUMENTS)`; do \
+	    $(MKDIR_P) "$(DESTDIR)$(docdir)/`dirname $$file`" && \
+	    $(INSTALL_DATA) "$(srcdir)/$$file" "$(DESTDIR)$(docdir)/$$file" || exit; \
+	done
+
+uninstall-local:
+	for file in `cd "$(srcdir)" && echo $(DOCUMENTS)`; do \
+	    rm -f "$(DESTDIR)$(docdir)/$$file" || exit; \
+	done
+
+# From a checkout the tarball takes every tracked file, listed or not.
 dist-hook:
-	find "$(distdir)" -name __pycache__ -prune -exec rm -rf {} +
+	if test -e "$(srcdir)/.git"; then \
+	    to=`cd "$(distdir)" && pwd` && cd "$(srcdir)" && \
+	    git ls-files | while read -r file; do \
+	        test -e "$$to/$$file" || cp -p --parents "$$file" "$$to" || exit; \
+	    done; \
+	fi
+	find "$(distdir)" \( -name __pycache__ -o -name '.*_cache' \) -prune \
+	    -exec rm -rf {} +

@@ -9,6 +9,7 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 dnl Only the library's benchmark has C++. It is no error if there is no compiler.
 AC_PROG_CXX
+TPOOL_TRUSTED_LIBDIRS
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
@@ -20,14 +21,21 @@ AM_CONDITIONAL([BUILD_MODULE], [test "$enable_module" != no])
 
 AS_IF([test "$enable_module" != no], [
     TPOOL_FIND_HTTPD
+    TPOOL_CHOOSE_MODULEDIR
     TPOOL_FIND_CHARTJS
-    PKG_CHECK_MODULES([JANSSON], [jansson >= 2.14])
+    PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
     TPOOL_SYSTEM_INCLUDES([JANSSON_CFLAGS])
 ])
 TPOOL_FIND_APR
 TPOOL_FIND_APU
-AS_IF([test "$enable_module" != no && test -z "$APU_CONFIG"],
-      [AC_MSG_ERROR([apu-1-config not found: httpd's headers need apr-util's])])
+TPOOL_REQUIRE([APR], [`"$APR_CONFIG" --version`], [1.6.0])
+AS_IF([test "$enable_module" != no], [
+    AS_IF([test -z "$APU_CONFIG"],
+          [AC_MSG_ERROR([apu-1-config not found: httpd's headers need apr-util's])])
+    TPOOL_REQUIRE([apr-util], [`"$APU_CONFIG" --version`], [1.6.0])
+    dnl The first with the child_stopping hook; mod_tpool/compat.h has the rest.
+    TPOOL_REQUIRE([httpd], [`"$APXS" -q HTTPD_VERSION`], [2.4.49])
+])
 
 dnl Only the tests and benchmarks need these.
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
@@ -46,6 +54,7 @@ AC_SUBST([TPOOL_CXXFLAGS], ['-std=c++17 -pthread -Wall -Wextra -Wshadow'])
 AC_CONFIG_FILES([
     Makefile
     lib/Makefile
+    man/Makefile
     examples/Makefile
     mod_tpool/Makefile
     tests/Makefile

@@ -59,3 +59,27 @@ libtpool_la_SOURCES = \
 	worker.c
 libtpool_la_LDFLAGS = -version-info 0:0:0 -no-undefined
 libtpool_la_LIBADD = $(APR_LIBS) -lm
+
+pkgconfigdir = $(libdir)/pkgconfig
+nodist_pkgconfig_DATA = tpool.pc
+CLEANFILES = tpool.pc
+
+# It names APR's flags, not apr-1.pc, which may be another APR's or off the path.
+tpool.pc: Makefile
+	$(AM_V_GEN)printf '%s\n' >$@ \
+	    'prefix=$(prefix)' 'libdir=$(libdir)' 'includedir=$(includedir)' '' \
+	    'Name: tpool' \
+	    'Description: Thread pools and futures on APR' \
+	    'Version: $(VERSION)' \
+	    'Cflags: -I$${includedir} $(APR_USER_CPPFLAGS)' \
+	    'Libs: -L$${libdir} -ltpool $(APR_LIBS)' \
+	    'Libs.private: -lm -pthread'
+
+# Nothing needs the libtool archive, but without it libtool cannot uninstall.
+install-exec-hook:
+	rm -f "$(DESTDIR)$(libdir)/libtpool.la"
+
+uninstall-local: libtpool.la
+	. ./libtpool.la && for name in $$library_names; do \
+	    rm -f "$(DESTDIR)$(libdir)/$$name" || exit; \
+	done

@@ -14,7 +14,47 @@ AC_DEFUN([TPOOL_SYSTEM_INCLUDES], [
     $1=$tpool_flags
 ])
 
-dnl Sets APXS, HTTPD_CPPFLAGS and HTTPD_MODULEDIR.
+dnl TPOOL_REQUIRE(NAME, VERSION, OLDEST)
+AC_DEFUN([TPOOL_REQUIRE], [
+    AC_MSG_CHECKING([for $1 $3 or later])
+    tpool_version=$2
+    AC_MSG_RESULT([$tpool_version])
+    AS_VERSION_COMPARE([$tpool_version], [$3],
+        [AC_MSG_ERROR([$1 $3 or later is needed, and this is $tpool_version])])
+])
+
+dnl Libtool gives no run path for a folder in ld.so.conf, such as
+dnl /usr/local/lib, and the module would then not load until ldconfig has run.
+dnl These are the folders that the loader searches by itself.
+AC_DEFUN([TPOOL_TRUSTED_LIBDIRS], [
+    tpool_arch=`$CC -print-multiarch 2>/dev/null`
+    : ${lt_cv_sys_lib_dlsearch_path_spec="/lib /usr/lib /lib64 /usr/lib64 /lib/$tpool_arch /usr/lib/$tpool_arch"}
+])
+
+dnl Sets moduledir, which lies outside the prefix only on request.
+AC_DEFUN([TPOOL_CHOOSE_MODULEDIR], [
+    AC_ARG_WITH([moduledir],
+        [AS_HELP_STRING([--with-moduledir=DIR],
+            [where the module goes, or "apxs" for httpd's own folder @<:@that
+             folder if it is under the prefix, else LIBDIR/apache2/modules@:>@])])
+    AC_MSG_CHECKING([where the module goes])
+    tpool_modules=`"$APXS" -q LIBEXECDIR`
+    tpool_prefix=$exec_prefix
+    test "$tpool_prefix" != NONE || tpool_prefix=$prefix
+    test "$tpool_prefix" != NONE || tpool_prefix=$ac_default_prefix
+    AS_CASE([$with_moduledir],
+        [apxs], [moduledir=$tpool_modules],
+        [/* | '$'*], [moduledir=$with_moduledir],
+        [''], [AS_CASE([$tpool_modules],
+            ["$tpool_prefix"/*],
+            [moduledir='${exec_prefix}'${tpool_modules@%:@"$tpool_prefix"}],
+            [moduledir='${libdir}/apache2/modules'])],
+        [AC_MSG_ERROR([--with-moduledir takes an absolute path or "apxs", not "$with_moduledir"])])
+    AC_MSG_RESULT([$moduledir])
+    AC_SUBST([moduledir])
+])
+
+dnl Sets APXS and HTTPD_CPPFLAGS.
 AC_DEFUN([TPOOL_FIND_HTTPD], [
     AC_ARG_WITH([apxs],
         [AS_HELP_STRING([--with-apxs=FILE], [httpd's apxs program])],
@@ -31,13 +71,11 @@ AC_DEFUN([TPOOL_FIND_HTTPD], [
            test -f "$tpool_includedir/httpd.h"], [],
           [AC_MSG_ERROR([$APXS is not an apxs that leads to httpd.h])])
     HTTPD_CPPFLAGS="-isystem $tpool_includedir"
-    HTTPD_MODULEDIR=`"$APXS" -q LIBEXECDIR`
     AC_SUBST([HTTPD_CPPFLAGS])
-    AC_SUBST([HTTPD_MODULEDIR])
 ])
 
-dnl Sets APR_CONFIG, APR_CPPFLAGS and APR_LIBS. The default is httpd's own APR,
-dnl since both end up in one process.
+dnl Sets APR_CONFIG, APR_CPPFLAGS, APR_LIBS and, for tpool.pc, APR_USER_CPPFLAGS.
+dnl The default is httpd's own APR, since both end up in one process.
 AC_DEFUN([TPOOL_FIND_APR], [
     AC_ARG_WITH([apr],
         [AS_HELP_STRING([--with-apr=PATH],
@@ -54,6 +92,7 @@ AC_DEFUN([TPOOL_FIND_APR], [
           [AC_MSG_ERROR([apr-1-config not found: install APR's development package, or use --with-apr=PATH])])
     AS_IF([APR_CPPFLAGS=`"$APR_CONFIG" --cppflags --includes`], [],
           [AC_MSG_ERROR([cannot run $APR_CONFIG])])
+    AC_SUBST([APR_USER_CPPFLAGS], [$APR_CPPFLAGS])
     TPOOL_SYSTEM_INCLUDES([APR_CPPFLAGS])
     APR_LIBS=`"$APR_CONFIG" --link-ld`
     AC_SUBST([APR_CPPFLAGS])

@@ -2,7 +2,6 @@ AM_CPPFLAGS = $(TPOOL_CPPFLAGS) $(APU_CPPFLAGS) $(HTTPD_CPPFLAGS) \
 	$(JANSSON_CFLAGS)
 AM_CFLAGS = $(TPOOL_CFLAGS)
 
-moduledir = $(HTTPD_MODULEDIR)
 include_HEADERS = mod_tpool.h
 module_LTLIBRARIES = mod_tpool.la
 
@@ -12,6 +11,7 @@ mod_tpool_la_SOURCES = \
 	api.c api.h \
 	asset.c asset.h \
 	board.c board.h \
+	compat.c compat.h \
 	connection.c connection.h \
 	crew.c crew.h \
 	describe.c describe.h \
@@ -59,3 +59,10 @@ embedded.c: web/embed $(WEB) $(CHARTJS) Makefile
 	    page_css $(srcdir)/web/page.css \
 	    page_js $(srcdir)/web/page.js \
 	    chart_js $(CHARTJS) >$@.new && mv $@.new $@
+
+install-data-hook:
+	rm -f "$(DESTDIR)$(moduledir)/mod_tpool.la"
+	@echo "Load it with: LoadModule tpool_module $(moduledir)/mod_tpool.so"
+
+uninstall-local:
+	rm -f "$(DESTDIR)$(moduledir)/mod_tpool.so"

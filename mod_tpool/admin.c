@@ -5,7 +5,7 @@
 #include "registry.h"
 #include "setting.h"
 
-#include <apr_crypto.h>
+#include <apr_siphash.h>
 
 #define MOST_FIELDS 32
 #define MOST_BYTES 4096
@@ -33,12 +33,15 @@ static int is_same_origin(const request_rec *r)
                && from.hostinfo && ap_cstr_casecmp(from.hostinfo, own) == 0);
 }
 
+/* Keyed hashes compare in a time that tells nothing. apr_crypto_equals() is
+ * missing from an apr-util that is built without crypto, as is the default. */
 static int is_nonce(const char *given)
 {
     apr_size_t length = strlen(registry_nonce());
 
     return given && strlen(given) == length
-           && apr_crypto_equals(given, registry_nonce(), length);
+           && apr_siphash24(given, length, registry_salt())
+                  == apr_siphash24(registry_nonce(), length, registry_salt());
 }
 
 static int read_form(request_rec *r, apr_table_t *form)

@@ -251,11 +251,9 @@ static void carry_on(kept_t *kept)
         kept->state.state = CONN_STATE_WRITE_COMPLETION;
         finish_response(kept);
         break;
-#if AP_MODULE_MAGIC_AT_LEAST(20120211, 135)
     case CONN_STATE_ASYNC_WAITIO:
         await_io(kept, WATCH_READ);
         break;
-#endif
     default:
         start_closing(kept);
     }

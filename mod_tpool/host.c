@@ -3,7 +3,6 @@
 #include "pool.h"
 
 #include <ap_mpm.h>
-#include <mod_http2.h>
 
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -11,6 +11,7 @@
 #include <apr_atomic.h>
 #include <apr_strings.h>
 
+#include "compat.h"
 #include "mod_tpool.h"
 
 extern TPOOL_API module tpool_module;

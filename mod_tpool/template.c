@@ -8,13 +8,12 @@ typedef struct scope_t {
     const struct scope_t *outer;
 } scope_t;
 
-static const json_t *look_up(const scope_t *scope, const char *key,
-                             apr_size_t length)
+static const json_t *look_up(const scope_t *scope, const char *key)
 {
     const json_t *value = NULL;
 
     for (; scope && !value; scope = scope->outer) {
-        value = json_object_getn(scope->values, key, length);
+        value = json_object_get(scope->values, key);
     }
     return value;
 }
@@ -92,7 +91,8 @@ static void fill(request_rec *r, const char *text, const scope_t *scope)
         int is_section = *kind == '#' || *kind == '^';
         const char *key = kind + is_section;
         apr_size_t length = strcspn(key, "|=}");
-        const json_t *value = look_up(scope, key, length);
+        const json_t *value =
+            look_up(scope, apr_pstrmemdup(r->pool, key, length));
         apr_size_t count = repeats(value, key + length);
 
         ap_rwrite(text, (int)(tag - text), r);
