@@ -1,5 +1,6 @@
 AM_CPPFLAGS = $(TPOOL_CPPFLAGS)
-AM_CFLAGS = $(TPOOL_CFLAGS)
+# The flag lets a file inline its own public functions.
+AM_CFLAGS = $(TPOOL_CFLAGS) -fno-semantic-interposition
 
 lib_LTLIBRARIES = libtpool.la
 include_HEADERS = \
@@ -23,13 +24,14 @@ libtpool_la_SOURCES = \
 	advice.c advice.h advice_measure.c \
 	backlog.c \
 	budget.c budget.h \
+	cache.c cache.h \
 	chain.h \
 	completions.c \
 	compose.c compose_gather.c compose_link.h compose_promise.c \
 	conf.c \
 	courier.c \
 	error.c \
-	future.c future.h \
+	future.c future.h future_wait.c \
 	heap.c heap.h \
 	idle.c \
 	invoke.c \

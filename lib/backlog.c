@@ -11,7 +11,7 @@
 
 static bool is_hole(const job_t *job)
 {
-    return !job->fn && tpool_future_state(job->arg) != TPOOL_FUTURE_PENDING;
+    return !job->fn && future_is_complete(job->arg);
 }
 
 static unsigned release_hole(const job_t *job, void *baton)
@@ -25,11 +25,18 @@ static unsigned release_hole(const job_t *job, void *baton)
 }
 
 /* Locked. */
+static void forget_holes(tpool_t *tp, apr_size_t count)
+{
+    FETCH_SUB(&tp->holes, count, relaxed);
+    tp->withdrawn += count;
+}
+
+/* Locked. */
 static apr_size_t purge(tpool_t *tp)
 {
     apr_size_t purged = queue_sweep(&tp->queue, release_hole, NULL);
 
-    FETCH_SUB(&tp->holes, purged, relaxed);
+    forget_holes(tp, purged);
     return purged;
 }
 
@@ -43,16 +50,19 @@ apr_size_t tpool_purge(tpool_t *tp)
     return purged;
 }
 
-void backlog_add_hole(tpool_t *tp)
+bool backlog_add_hole(tpool_t *tp)
 {
     /* Seq_cst: see pool_made_room(). */
     apr_int64_t holes = (apr_int64_t)FETCH_ADD(&tp->holes, 1, seq_cst);
 
-    FETCH_ADD(&tp->withdrawn, 1, relaxed);
     pool_made_room(tp);
+    return holes >= PURGE_THRESHOLD && holes > queue_length(&tp->queue) / 2;
+}
+
+void backlog_try_purge(tpool_t *tp)
+{
     /* The lock's holder may be waiting for the future that the caller holds. */
-    if (holes >= PURGE_THRESHOLD && holes > queue_length(&tp->queue) / 2
-        && apr_thread_mutex_trylock(tp->lock) == APR_SUCCESS) {
+    if (apr_thread_mutex_trylock(tp->lock) == APR_SUCCESS) {
         purge(tp);
         pool_unlock(tp);
     }
@@ -63,7 +73,7 @@ bool backlog_claim(tpool_t *tp, const job_t *job)
     if (job->fn || future_move(job->arg, FUTURE_QUEUED, FUTURE_SETTLING)) {
         return true;
     }
-    FETCH_SUB(&tp->holes, 1, relaxed);
+    forget_holes(tp, 1);
     tpool_future_release(job->arg);
     return false;
 }
@@ -176,11 +186,11 @@ apr_status_t tpool_remove(tpool_t *tp, tpool_task_fn fn, void *arg)
     /* The lock keeps a canceller, which this may wait for, from purging. */
     pool_lock(tp);
     removed = queue_sweep(&tp->queue, remove_job, &removal);
+    tp->withdrawn += removed;
     pool_unlock(tp);
     if (!removed) {
         return APR_NOTFOUND;
     }
-    FETCH_ADD(&tp->withdrawn, 1, relaxed);
     pool_made_room(tp);
     if (removal.future) {
         removal.future->reason = TPOOL_REASON_CANCELLED;

@@ -38,6 +38,8 @@ struct step_t {
     step_kind_e kind;
 };
 
+_Static_assert(CACHE_BIN(sizeof(step_t)) < CACHE_BINS, "a step has a bin");
+
 /* The job of a compose on a pool. The step cannot be its own job, because it
  * stays pending after its function returns. */
 typedef struct {
@@ -71,7 +73,7 @@ static void release_step(void *step)
 
 static bool is_pending(step_t *step)
 {
-    return tpool_future_state(future_of(step)) == TPOOL_FUTURE_PENDING;
+    return !future_is_complete(future_of(step));
 }
 
 static apr_status_t run_step(void *arg, void **result)
@@ -165,7 +167,7 @@ static void init_dependent(dependent_t *dependent, apr_uint32_t references,
                                 .ended = { ended, own, own } };
 }
 
-/* This and submit_step() take over a reference to the step. */
+/* This takes over a reference to the step. */
 static void submit_carrier(step_t *step)
 {
     carrier_t *carrier = malloc(sizeof(*carrier));
@@ -185,18 +187,6 @@ static void submit_carrier(step_t *step)
     pool_submit_future(step->pool, job);
 }
 
-static void submit_step(step_t *step)
-{
-    tpool_future_t *future = future_of(step);
-
-    /* With no task until now, tpool_future_run() cannot start it early. */
-    if (future_move(future, FUTURE_LOOSE, FUTURE_SETTLING)) {
-        future->task = (tpool_task_t){ run_step, step };
-        future_hand_on(future, FUTURE_LOOSE);
-    }
-    pool_submit_future(step->pool, future);
-}
-
 static bool applies(const step_t *step)
 {
     if (step->kind == STEP_THEN || step->kind == STEP_COMPOSE) {
@@ -206,33 +196,37 @@ static bool applies(const step_t *step)
            || (step->kind == STEP_RECOVER && step->status != APR_SUCCESS);
 }
 
-static void run_inline(step_t *step)
+/* Act on the source's outcome, and give up the link's reference. `next_stop` is
+ * as from future_next_stop(). */
+static void fire(step_t *step, const tpool_t *next_stop)
 {
-    if (!applies(step)) {
-        dependent_pass_on(future_of(step), step->status, step->value);
+    tpool_future_t *future = future_of(step);
+
+    if (!is_pending(step)) {
+        release_step(step);
+    }
+    else if (!applies(step)) {
+        dependent_pass_on(future, step->status, step->value);
+        release_step(step);
+    }
+    else if (step->kind == STEP_COMPOSE && step->pool) {
+        submit_carrier(step);
     }
     else if (step->kind == STEP_COMPOSE) {
         run_compose(step);
+        release_step(step);
+    }
+    else if (step->pool) {
+        /* With no task until now, tpool_future_run() cannot start it early. */
+        pool_submit_step(step->pool, future, (tpool_task_t){ run_step, step },
+                         step->pool == next_stop);
     }
     else {
         void *result = NULL;
         apr_status_t status = run_step(step, &result);
 
-        future_complete(future_of(step), status, result);
+        future_complete_and_release(future, status, result);
     }
-}
-
-/* Act on the source's outcome, and give up the link's reference. */
-static void fire(step_t *step)
-{
-    if (is_pending(step)) {
-        if (step->pool && applies(step)) {
-            (step->kind == STEP_COMPOSE ? submit_carrier : submit_step)(step);
-            return;
-        }
-        run_inline(step);
-    }
-    release_step(step);
 }
 
 static void take_outcome(step_t *step, const tpool_future_t *source)
@@ -245,9 +239,9 @@ static void notify_step(listener_t *listener, tpool_future_t *source)
 {
     step_t *step = owner_of(listener);
 
-    link_arrive(&step->link);
+    link_arrive(&step->link, future_of(step));
     take_outcome(step, source);
-    fire(step);
+    fire(step, step->pool ? future_next_stop(source) : NULL);
 }
 
 static void detach_step(listener_t *listener, tpool_future_t *future)
@@ -269,10 +263,10 @@ static void fire_nested(step_t *step)
         return;
     }
     nest.depth++;
-    fire(step);
+    fire(step, NULL);
     while (nest.depth == 1 && (turn = nest.first) != NULL) {
         nest.first = turn->next;
-        fire(owner_of(turn));
+        fire(owner_of(turn), NULL);
     }
     nest.depth--;
 }
@@ -287,11 +281,12 @@ static apr_status_t add_step(tpool_future_t **future, tpool_future_t *source,
     if (!source || !fn.then) {
         return APR_EINVAL;
     }
-    step = malloc(sizeof(*step));
+    step = cache_take(CACHE_BIN(sizeof(*step)));
     if (!step) {
         return APR_ENOMEM;
     }
     init_dependent(&step->dependent, 2, detach_step);
+    future_of(step)->bin = CACHE_BIN(sizeof(*step));
     step->link = (link_t){ .listener = { .notify = notify_step } };
     step->fn = fn;
     step->baton = baton;

@@ -28,7 +28,7 @@ static void notify_any(listener_t *listener, tpool_future_t *source)
     link_t *link = (link_t *)listener;
     tpool_future_t *future = &owner_of(link)->dependent.future;
 
-    link_arrive(link);
+    link_arrive(link, future);
     dependent_pass_on(future, source->status, source->result);
     tpool_future_release(future);
 }
@@ -47,7 +47,7 @@ static void notify_all(listener_t *listener, tpool_future_t *source)
     link_t *link = (link_t *)listener;
     gather_t *gather = owner_of(link);
 
-    link_arrive(link);
+    link_arrive(link, &gather->dependent.future);
     if (source->status != APR_SUCCESS) {
         note_failure(gather, (apr_uint64_t)link->index << 32
                                  | (apr_uint32_t)source->status);

@@ -43,13 +43,17 @@ static inline bool link_attach(link_t *link, tpool_future_t *source)
 }
 
 /* Call first when notified. */
-static inline void link_arrive(link_t *link)
+static inline void link_arrive(link_t *link, tpool_future_t *owner)
 {
     apr_uint32_t state = LINK_WAITING;
     unsigned rounds = 0;
 
+    /* Detaching takes a reference to the owner other than the link's. */
+    if (future_is_unshared(owner)) {
+        STORE(&link->state, LINK_IDLE, relaxed);
+    }
     /* Acquire: pairs with link_detach(), whose use of the source is over. */
-    if (!CAS(&link->state, &state, LINK_IDLE, acquire, acquire)) {
+    else if (!CAS(&link->state, &state, LINK_IDLE, acquire, acquire)) {
         while (LOAD(&link->state, acquire) == LINK_DETACHING) {
             spin_yield(&rounds);
         }

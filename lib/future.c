@@ -7,39 +7,28 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#define PHASE 0xFU
-#define SLEEPERS 0x10U /* a waiter needs a wake */
-#define LOCKED 0x20U   /* `listeners` is being changed */
+#define NO_PHASE FUTURE_PHASE
 
-/* How long a waiter spins, in microseconds: about one sleep and wake. */
-#define SPIN_TIME 15
+/* Futures made in a row go to different workers at once. In blocks two cache
+ * lines apart, no two share a line. */
+#define BIN CACHE_BIN(2 * CACHE_LINE - 8)
 
 /* Complete futures whose listeners this thread has yet to call. */
 static _Thread_local struct {
     tpool_future_t *first;
     tpool_future_t *last;
+    tpool_t *next_stop; /* whose queue it goes to after that, or NULL */
 } due;
-
-static bool is_complete(apr_uint32_t word)
-{
-    return (word & PHASE) < FUTURE_LOOSE;
-}
-
-/* Acquire: pairs with every release of the word in this file. */
-static apr_uint32_t observe(tpool_future_t *future)
-{
-    return LOAD(&future->word, acquire);
-}
 
 static tpool_future_t *allocate(const tpool_task_t *task, future_phase_e phase,
                                 apr_uint32_t references)
 {
-    tpool_future_t *future = malloc(sizeof(*future));
+    tpool_future_t *future = cache_take(BIN);
 
     if (future) {
-        *future = (tpool_future_t){ .word = phase,
-                                    .references = references,
-                                    .task = *task };
+        *future = (tpool_future_t){
+            .word = phase, .references = references, .bin = BIN, .task = *task
+        };
     }
     return future;
 }
@@ -49,14 +38,14 @@ tpool_future_t *future_create(tpool_task_fn fn, void *arg)
     return allocate(&(tpool_task_t){ fn, arg }, FUTURE_LOOSE, 1);
 }
 
-tpool_future_t *future_create_queued(tpool_t *tp, const tpool_task_t *task,
-                                     bool spin)
+tpool_future_t *future_create_queued(tpool_t *tp, const tpool_task_t *task)
 {
     tpool_future_t *future = allocate(task, FUTURE_QUEUED, 2);
 
     if (future) {
         future->pool = tp;
-        future->spin = spin;
+        future->spin = LOAD(&tp->spinners, relaxed) > 0;
+        future->crowded = LOAD(&tp->crowded, relaxed) != 0;
     }
     return future;
 }
@@ -82,7 +71,15 @@ tpool_future_t *tpool_future_retain(tpool_future_t *future)
 static bool unreference(tpool_future_t *future)
 {
     /* Acq_rel: pairs with itself, so that every use precedes the free. */
-    return FETCH_SUB(&future->references, 1, acq_rel) == 1;
+    return future_is_unshared(future)
+           || FETCH_SUB(&future->references, 1, acq_rel) == 1;
+}
+
+static void release_complete(tpool_future_t *future)
+{
+    if (unreference(future)) {
+        cache_give(future, future->bin);
+    }
 }
 
 void tpool_future_release(tpool_future_t *future)
@@ -90,89 +87,105 @@ void tpool_future_release(tpool_future_t *future)
     if (!future || !unreference(future)) {
         return;
     }
+    if (future_is_complete(future)) {
+        cache_give(future, future->bin);
+        return;
+    }
     /* Nobody is left to complete it, and its listeners are owed a call. One
      * that holds no reference may be leaving, so the ring needs its lock. */
-    if (!is_complete(observe(future))) {
-        STORE(&future->references, 1, relaxed);
-        tpool_future_cancel(future, 0);
-        if (!unreference(future)) {
-            return;
-        }
-    }
-    free(future);
+    STORE(&future->references, 1, relaxed);
+    tpool_future_cancel(future, 0);
+    release_complete(future);
 }
 
-/* The word, once nobody holds SETTLING. */
-static apr_uint32_t settled(tpool_future_t *future)
+static __attribute__((noinline)) apr_uint32_t await_word(tpool_future_t *future,
+                                                         apr_uint32_t unwanted)
 {
     unsigned rounds = 0;
     apr_uint32_t word;
 
-    while (((word = observe(future)) & PHASE) == FUTURE_SETTLING) {
+    do {
         spin_yield(&rounds);
-    }
+        word = future_observe(future);
+    } while (word & FUTURE_LOCKED || (word & FUTURE_PHASE) == unwanted);
     return word;
 }
 
-bool future_move(tpool_future_t *future, future_phase_e from, future_phase_e to)
+/* The word, once it is not locked and not in an unwanted phase. */
+static inline apr_uint32_t steady(tpool_future_t *future, apr_uint32_t unwanted)
+{
+    apr_uint32_t word = future_observe(future);
+
+    return UNLIKELY(word & FUTURE_LOCKED || (word & FUTURE_PHASE) == unwanted)
+               ? await_word(future, unwanted)
+               : word;
+}
+
+/* Replace the phase `from` with other bits. */
+static inline bool move(tpool_future_t *future, future_phase_e from,
+                        apr_uint32_t to)
 {
     for (;;) {
-        apr_uint32_t word = settled(future);
+        apr_uint32_t word = steady(future, FUTURE_SETTLING);
 
-        if ((word & PHASE) != from) {
+        if ((word & FUTURE_PHASE) != from) {
             return false;
         }
-        /* Acq_rel: pairs with observe(), and with the phase's last change. */
-        if (CAS(&future->word, &word, (word & ~PHASE) | to, acq_rel, relaxed)) {
+        /* Acq_rel: pairs with future_observe(), and with the last change. */
+        if (CAS(&future->word, &word, (word & ~FUTURE_PHASE) | to, acq_rel,
+                relaxed)) {
             return true;
         }
     }
 }
 
+bool future_move(tpool_future_t *future, future_phase_e from, future_phase_e to)
+{
+    return move(future, from, to);
+}
+
+bool future_lock(tpool_future_t *future, future_phase_e phase)
+{
+    return move(future, phase, phase | FUTURE_LOCKED);
+}
+
+/* Lock a future in any pending phase but one. Returns its phase, which is a
+ * state if it is complete and so not locked. */
+static inline future_phase_e lock_pending(tpool_future_t *future,
+                                          apr_uint32_t unwanted)
+{
+    apr_uint32_t word;
+
+    /* Acquire: pairs with the last change. */
+    do {
+        word = steady(future, unwanted);
+    } while (
+        !future_word_is_complete(word)
+        && !CAS(&future->word, &word, word | FUTURE_LOCKED, acquire, relaxed));
+    return (future_phase_e)(word & FUTURE_PHASE);
+}
+
+void future_unlock(tpool_future_t *future, future_phase_e to)
+{
+    apr_uint32_t word = LOAD(&future->word, relaxed);
+
+    /* Release: pairs with future_observe(). */
+    STORE(&future->word, (word & ~(FUTURE_PHASE | FUTURE_LOCKED)) | to,
+          release);
+}
+
 void future_hand_on(tpool_future_t *future, future_phase_e to)
 {
-    /* Release: pairs with observe(). */
-    FETCH_SUB(&future->word, FUTURE_SETTLING - to, release);
-}
-
-/* Keep the `keep` bits of the word and add `set`, once it is not LOCKED. It is
- * left alone if it is complete. Returns what it was. */
-static apr_uint32_t change_unlocked(tpool_future_t *future, apr_uint32_t keep,
-                                    apr_uint32_t set)
-{
-    unsigned rounds = 0;
-
-    for (;;) {
-        apr_uint32_t word = observe(future);
-
-        if (word & LOCKED) {
-            spin_yield(&rounds);
-        }
-        /* Acq_rel: pairs with observe() and unlock_listeners(). */
-        else if (is_complete(word)
-                 || CAS(&future->word, &word, (word & keep) | set, acq_rel,
-                        relaxed)) {
-            return word;
-        }
-    }
-}
-
-static bool lock_listeners(tpool_future_t *future)
-{
-    return !is_complete(change_unlocked(future, ~0U, LOCKED));
-}
-
-static void unlock_listeners(tpool_future_t *future)
-{
-    /* Release: pairs with change_unlocked(). */
-    FETCH_AND(&future->word, ~LOCKED, release);
+    lock_pending(future, NO_PHASE);
+    future_unlock(future, to);
 }
 
 bool future_listen(tpool_future_t *future, listener_t *listener)
 {
+    future_phase_e phase = lock_pending(future, NO_PHASE);
     listener_t *first;
 
-    if (!lock_listeners(future)) {
+    if (future_word_is_complete(phase)) {
         return false;
     }
     first = future->listeners;
@@ -185,7 +198,7 @@ bool future_listen(tpool_future_t *future, listener_t *listener)
     else {
         future->listeners = listener->next = listener->previous = listener;
     }
-    unlock_listeners(future);
+    future_unlock(future, phase);
     return true;
 }
 
@@ -200,11 +213,13 @@ static void unlink_listener(tpool_future_t *future, listener_t *listener)
 
 bool future_unlisten(tpool_future_t *future, listener_t *listener)
 {
-    if (!lock_listeners(future)) {
+    future_phase_e phase = lock_pending(future, NO_PHASE);
+
+    if (future_word_is_complete(phase)) {
         return false;
     }
     unlink_listener(future, listener);
-    unlock_listeners(future);
+    future_unlock(future, phase);
     return true;
 }
 
@@ -220,38 +235,66 @@ void future_notify_due(void)
             listener->notify(listener, future);
         }
         due.first = future->next_due;
-        if (unreference(future)) {
-            free(future);
-        }
+        release_complete(future);
     }
 }
 
-static void notify_listeners(tpool_future_t *future)
+/* This takes over a reference. */
+static void notify_listeners(tpool_future_t *future, tpool_t *next_stop)
 {
-    tpool_future_retain(future)->next_due = NULL;
+    future->next_due = NULL;
     if (due.first) {
         due.last = due.last->next_due = future;
         return;
     }
     due.first = due.last = future;
+    due.next_stop = next_stop;
     future_notify_due();
+}
+
+tpool_t *future_next_stop(const tpool_future_t *future)
+{
+    return future->listeners || future->next_due ? NULL : due.next_stop;
+}
+
+/* Complete a locked future. Returns the flags of its waiters. */
+static inline apr_uint32_t set_outcome(tpool_future_t *future,
+                                       tpool_future_state_e state,
+                                       apr_status_t status, void *result)
+{
+    apr_uint32_t word = LOAD(&future->word, relaxed);
+
+    future->status = status;
+    future->result = result;
+    /* Release: pairs with future_observe(). */
+    STORE(&future->word, state, release);
+    return word & (FUTURE_SLEEPERS | FUTURE_NAPPERS);
+}
+
+/* Wake a complete future's waiters, if there are any, and call its listeners.
+ * With `release`, give up the caller's reference. */
+static inline bool tell(tpool_future_t *future, bool waiters, bool release,
+                        tpool_t *next_stop)
+{
+    if (waiters) {
+        wait_wake(&future->word, INT_MAX, WAIT_PRIVATE);
+    }
+    if (future->listeners) {
+        notify_listeners(release ? future : tpool_future_retain(future),
+                         next_stop);
+    }
+    else if (release) {
+        release_complete(future);
+    }
+    return waiters;
 }
 
 bool future_publish(tpool_future_t *future, tpool_future_state_e state,
                     apr_status_t status, void *result)
 {
-    bool sleepers;
-
-    future->status = status;
-    future->result = result;
-    sleepers = (change_unlocked(future, 0, state) & SLEEPERS) != 0;
-    if (sleepers) {
-        wait_wake(&future->word, INT_MAX, WAIT_PRIVATE);
-    }
-    if (future->listeners) {
-        notify_listeners(future);
-    }
-    return sleepers;
+    lock_pending(future, NO_PHASE);
+    return tell(future, set_outcome(future, state, status, result), false,
+                NULL);
 }
 
 static tpool_future_state_e state_for(apr_status_t status)
@@ -264,9 +307,30 @@ bool future_finish(tpool_future_t *future, apr_status_t status, void *result)
     return future_publish(future, state_for(status), status, result);
 }
 
-bool future_reclaim(tpool_future_t *future, runner_t *runner)
+void future_wake_nappers(atomic_u32 **nappers)
 {
-    if (future_move(future, FUTURE_RUNNING, FUTURE_SETTLING)) {
+    if (*nappers) {
+        wait_wake(*nappers, INT_MAX, WAIT_PRIVATE);
+        *nappers = NULL;
+    }
+}
+
+bool future_conclude(tpool_future_t *future, apr_status_t status, void *result,
+                     tpool_t *tp, atomic_u32 **nappers)
+{
+    apr_uint32_t waiters =
+        set_outcome(future, state_for(status), status, result);
+
+    if (waiters == FUTURE_NAPPERS) {
+        future_wake_nappers(nappers);
+        *nappers = &future->word;
+    }
+    return tell(future, waiters & FUTURE_SLEEPERS, true, tp);
+}
+
+bool future_reclaim_locked(tpool_future_t *future, runner_t *runner)
+{
+    if (future_lock(future, FUTURE_RUNNING)) {
         return true;
     }
     if (tpool_future_state(future) == TPOOL_FUTURE_INTERRUPTED) {
@@ -275,23 +339,31 @@ bool future_reclaim(tpool_future_t *future, runner_t *runner)
     return false;
 }
 
+bool future_reclaim(tpool_future_t *future, runner_t *runner)
+{
+    if (!future_reclaim_locked(future, runner)) {
+        return false;
+    }
+    future_unlock(future, FUTURE_SETTLING);
+    return true;
+}
+
 /* Complete a future from outside its task. INTERRUPTED becomes CANCELLED if
  * there is nothing to interrupt. */
-static bool preempt(tpool_future_t *future, tpool_future_state_e state,
-                    apr_status_t status, void *result)
+static ALWAYS_INLINE bool preempt(tpool_future_t *future,
+                                  tpool_future_state_e state,
+                                  apr_status_t status, void *result,
+                                  bool release)
 {
+    future_phase_e phase = lock_pending(future, FUTURE_SETTLING);
     tpool_task_t task = { 0 };
     tpool_drop_fn on_drop = NULL;
     void *baton = NULL;
-    apr_uint32_t phase;
+    bool purge = false;
 
-    do {
-        phase = settled(future) & PHASE;
-        if (is_complete(phase)) {
-            return false;
-        }
-    } while (!future_move(future, (future_phase_e)phase, FUTURE_SETTLING));
-
+    if (future_word_is_complete(phase)) {
+        return false;
+    }
     if (phase != FUTURE_RUNNING) {
         future->reason = status == TPOOL_ECANCELLED ? TPOOL_REASON_CANCELLED
                                                     : TPOOL_REASON_NONE;
@@ -303,12 +375,20 @@ static bool preempt(tpool_future_t *future, tpool_future_state_e state,
         task = future->task;
         on_drop = future->internal ? NULL : future->pool->hooks.on_drop;
         baton = future->pool->hooks.baton;
-        backlog_add_hole(future->pool);
+        purge = backlog_add_hole(future->pool);
     }
-    if (state == TPOOL_FUTURE_INTERRUPTED) {
-        runner_interrupt(future->runner);
+    /* These two wait for other threads, which the lock's holder may not. */
+    if (purge || state == TPOOL_FUTURE_INTERRUPTED) {
+        future_unlock(future, FUTURE_SETTLING);
+        if (purge) {
+            backlog_try_purge(future->pool);
+        }
+        else {
+            runner_interrupt(future->runner);
+        }
+        lock_pending(future, NO_PHASE);
     }
-    future_publish(future, state, status, result);
+    tell(future, set_outcome(future, state, status, result), release, NULL);
     if (on_drop) {
         on_drop(&task, TPOOL_REASON_CANCELLED, baton);
     }
@@ -317,7 +397,15 @@ static bool preempt(tpool_future_t *future, tpool_future_state_e state,
 
 bool future_complete(tpool_future_t *future, apr_status_t status, void *result)
 {
-    return preempt(future, state_for(status), status, result);
+    return preempt(future, state_for(status), status, result, false);
+}
+
+void future_complete_and_release(tpool_future_t *future, apr_status_t status,
+                                 void *result)
+{
+    if (!preempt(future, state_for(status), status, result, true)) {
+        tpool_future_release(future);
+    }
 }
 
 int tpool_future_fail(tpool_future_t *future, apr_status_t error)
@@ -329,7 +417,7 @@ int tpool_future_cancel(tpool_future_t *future, int interrupt)
 {
     return preempt(
         future, interrupt ? TPOOL_FUTURE_INTERRUPTED : TPOOL_FUTURE_CANCELLED,
-        TPOOL_ECANCELLED, NULL);
+        TPOOL_ECANCELLED, NULL, false);
 }
 
 /* A task that runs on a thread of the caller's, perhaps inside another task. */
@@ -382,65 +470,19 @@ apr_status_t tpool_future_run(tpool_future_t *future)
     return APR_SUCCESS;
 }
 
-static bool spin_until_complete(tpool_future_t *future)
-{
-    apr_time_t until = tpool_now() + SPIN_TIME;
-
-    for (unsigned polls = 1; !is_complete(observe(future)); polls++) {
-        if (polls % 32 == 0 && tpool_now() >= until) {
-            return false;
-        }
-        spin_pause(1);
-    }
-    return true;
-}
-
-static apr_status_t await(tpool_future_t *future, apr_interval_time_t timeout)
-{
-    static _Thread_local spin_luck_t luck;
-    apr_time_t deadline = wait_deadline(timeout);
-    apr_status_t status = timeout == 0 ? APR_TIMEUP : APR_SUCCESS;
-    apr_uint32_t word;
-
-    if (future->spin && timeout != 0 && spin_is_worthwhile(&luck)) {
-        spin_record(&luck, spin_until_complete(future));
-    }
-    while (!is_complete(word = observe(future))) {
-        if (status != APR_SUCCESS) {
-            return status;
-        }
-        if (CAS(&future->word, &word, word | SLEEPERS, relaxed, relaxed)) {
-            status =
-                runner_wait_while(&future->word, word | SLEEPERS, deadline);
-        }
-    }
-    return APR_SUCCESS;
-}
-
-apr_status_t tpool_future_get(tpool_future_t *future, void **result,
-                              apr_interval_time_t timeout)
-{
-    apr_status_t waited =
-        is_complete(observe(future)) ? APR_SUCCESS : await(future, timeout);
-
-    if (result) {
-        *result = waited == APR_SUCCESS ? future->result : NULL;
-    }
-    return waited == APR_SUCCESS ? future->status : waited;
-}
-
 tpool_future_state_e tpool_future_state(tpool_future_t *future)
 {
-    apr_uint32_t word = observe(future);
+    apr_uint32_t word = future_observe(future);
 
-    return is_complete(word) ? (tpool_future_state_e)(word & PHASE)
-                             : TPOOL_FUTURE_PENDING;
+    return future_word_is_complete(word)
+               ? (tpool_future_state_e)(word & FUTURE_PHASE)
+               : TPOOL_FUTURE_PENDING;
 }
 
 tpool_reason_e tpool_future_reason(tpool_future_t *future)
 {
-    return is_complete(observe(future)) ? (tpool_reason_e)future->reason
-                                        : TPOOL_REASON_NONE;
+    return future_is_complete(future) ? (tpool_reason_e)future->reason
+                                      : TPOOL_REASON_NONE;
 }
 
 typedef struct {

@@ -10,11 +10,16 @@
  * the outcome, or hands the future on to another phase. While a future is
  * QUEUED, or SETTLING from there, its pool cannot end.
  *
+ * A future also has a lock, which freezes its word, so that one locked
+ * instruction does for a claim and its end. Its holder waits for nothing.
+ *
  * Whoever may complete a future holds a reference to it. */
 #ifndef TPOOL_FUTURE_PRIVATE_H
 #define TPOOL_FUTURE_PRIVATE_H
 
+#include "cache.h"
 #include "runner.h"
+#include "spin.h"
 #include "tpool_future.h"
 
 #include <stdbool.h>
@@ -26,6 +31,12 @@ typedef enum {
     FUTURE_RUNNING,
     FUTURE_SETTLING
 } future_phase_e;
+
+/* The parts of a future's word. */
+#define FUTURE_PHASE 0xFU
+#define FUTURE_LOCKED 0x10U
+#define FUTURE_SLEEPERS 0x20U /* a waiter needs a wake */
+#define FUTURE_NAPPERS 0x40U  /* a waiter can do with a late one, or none */
 
 /* Embed one in whatever waits for a future, and set `notify`. */
 typedef struct listener_t listener_t;
@@ -42,9 +53,11 @@ struct tpool_future_t {
     atomic_u32 references;
     apr_status_t status;  /* the outcome: written in SETTLING, */
     unsigned char reason; /* and read once complete */
-    bool spin;            /* whether a waiter may spin first */
+    unsigned char bin;    /* its allocation's, in the cache */
     bool scheduled;       /* whether an alarm follows it in memory */
-    bool internal;        /* whether `task` is the library's own */
+    bool internal : 1;    /* whether `task` is the library's own */
+    bool spin : 1;        /* whether a waiter may spin first */
+    bool crowded : 1;     /* whether its pool has a worker for every core */
     void *result;
     tpool_task_t task;
     union {
@@ -53,7 +66,7 @@ struct tpool_future_t {
     };
     runner_t *runner; /* while RUNNING */
     apr_time_t deadline;
-    listener_t *listeners; /* a ring, under the word's lock flag */
+    listener_t *listeners; /* a ring, under the future's lock */
 };
 
 /* A LOOSE future with one reference, or NULL. With no `fn` it is a promise. */
@@ -61,12 +74,15 @@ tpool_future_t *future_create(tpool_task_fn fn, void *arg);
 
 /* A future already QUEUED in a pool, with a reference for the job and one for
  * the submitter; or NULL. */
-tpool_future_t *future_create_queued(tpool_t *tp, const tpool_task_t *task,
-                                     bool spin);
+tpool_future_t *future_create_queued(tpool_t *tp, const tpool_task_t *task);
 
 /* Complete a pending future by hand, in any phase, as cancelling does. False if
  * it was complete. */
 bool future_complete(tpool_future_t *future, apr_status_t status, void *result);
+
+/* The same, and give up the caller's reference. */
+void future_complete_and_release(tpool_future_t *future, apr_status_t status,
+                                 void *result);
 
 /* Add a listener. False, with no call made, if the future is complete. */
 bool future_listen(tpool_future_t *future, listener_t *listener);
@@ -98,5 +114,53 @@ void future_notify_due(void);
 /* After its task returns, claim a RUNNING future. False if it was completed
  * meanwhile; an interrupt that came with that is withdrawn. */
 bool future_reclaim(tpool_future_t *future, runner_t *runner);
+
+/* The same, but lock it instead. */
+bool future_reclaim_locked(tpool_future_t *future, runner_t *runner);
+
+/* Lock, waiting out another's SETTLING. False if it is not in that phase. */
+bool future_lock(tpool_future_t *future, future_phase_e phase);
+
+/* Unlock, and change phase. */
+void future_unlock(tpool_future_t *future, future_phase_e to);
+
+/* As future_finish(), for an idle worker of `tp` that has the lock, and give up
+ * its reference. If the future's waiters only nap, their word replaces
+ * `*nappers`, for the worker to pass to future_wake_nappers(). */
+bool future_conclude(tpool_future_t *future, apr_status_t status, void *result,
+                     tpool_t *tp, atomic_u32 **nappers);
+
+/* Wake the threads that nap on `*nappers`, if it is not NULL, and clear it. */
+void future_wake_nappers(atomic_u32 **nappers);
+
+/* For a listener of `future`: the pool whose queue this thread goes to as soon
+ * as the listener returns, or NULL. */
+tpool_t *future_next_stop(const tpool_future_t *future);
+
+/* Note that this thread has submitted a future that it may wait for. */
+void future_expect(void);
+
+/* Acquire: pairs with every release of the word in future.c. */
+static inline apr_uint32_t future_observe(tpool_future_t *future)
+{
+    return LOAD(&future->word, acquire);
+}
+
+static inline bool future_word_is_complete(apr_uint32_t word)
+{
+    return (word & FUTURE_PHASE) < FUTURE_LOOSE;
+}
+
+static inline bool future_is_complete(tpool_future_t *future)
+{
+    return future_word_is_complete(future_observe(future));
+}
+
+/* Whether the caller's reference is the only one, and so will stay the only
+ * one. Acquire: pairs with the releases of the others. */
+static inline bool future_is_unshared(tpool_future_t *future)
+{
+    return LOAD(&future->references, acquire) == 1;
+}
 
 #endif

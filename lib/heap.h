@@ -21,8 +21,11 @@ typedef struct {
     apr_uint64_t pushed;
 } heap_t;
 
-/* False if memory runs out. */
-bool heap_push(heap_t *heap, const job_t *job, int priority);
+/* Make room for one more job. False if memory runs out. */
+bool heap_reserve(heap_t *heap);
+
+/* The room must be reserved. */
+void heap_push(heap_t *heap, const job_t *job, int priority);
 
 /* Remove the entry at an index. The next to start is at 0. */
 void heap_take(heap_t *heap, apr_size_t index, job_t *job);

@@ -213,6 +213,7 @@ bool idle_await_job(worker_t *worker)
     bool found;
 
     idle_enter(worker);
+    future_wake_nappers(&worker->nappers);
     FETCH_ADD(&tp->resting, SEARCHING, seq_cst);
     found = spin_for_job(worker) || park_for_job(worker);
     worker->streak = 0;

@@ -52,6 +52,7 @@ void pool_resize(tpool_t *tp, int change)
           relaxed);
     STORE(&tp->spinners, tp->alive <= tp->processors ? tp->processors / 2 : 0,
           relaxed);
+    STORE(&tp->crowded, tp->alive >= tp->processors, relaxed);
     queue_divert(&tp->queue,
                  state != POOL_RUNNING || tp->alive < pool_growth_limit(tp));
 }
@@ -223,7 +224,7 @@ apr_status_t tpool_create(tpool_t **tp, const tpool_conf_t *conf, apr_pool_t *p)
     APR_RING_INIT(&pool->parked, worker_t, parked_link);
     status = apr_thread_mutex_create(&pool->lock, APR_THREAD_MUTEX_DEFAULT, p);
     if (status == APR_SUCCESS) {
-        status = queue_init(&pool->queue, conf, p);
+        status = queue_init(&pool->queue, conf);
     }
     if (status != APR_SUCCESS) {
         return status;

@@ -45,12 +45,13 @@ struct worker_t {
     /* Its own thread's. */
     tpool_t *pool;
     job_t job;
-    bool has_job;     /* `job` is running */
-    bool idle;        /* counted as idle in the queue's head */
-    bool retired;     /* no longer counted in `alive` */
-    bool woke_waiter; /* its last future had a sleeping waiter */
-    bool brisk;       /* its last wait for work was short */
-    unsigned streak;  /* jobs since it last searched */
+    bool has_job;        /* `job` is running */
+    bool idle;           /* counted as idle in the queue's head */
+    bool retired;        /* no longer counted in `alive` */
+    bool woke_waiter;    /* its last future had a sleeping waiter */
+    bool brisk;          /* its last wait for work was short */
+    unsigned streak;     /* jobs since it last searched */
+    atomic_u32 *nappers; /* to be woken when it runs out of jobs */
     spin_luck_t luck;
     runner_t runner;
     tally_t tally;
@@ -76,6 +77,7 @@ struct tpool_t {
     atomic_u32 shedding; /* workers ask whether to end before each job */
     atomic_u32 blocked;  /* a submitter waits for room */
     atomic_u32 spinners; /* how many workers may spin at once */
+    atomic_u32 crowded;  /* there is a worker for every core */
     bool watched;        /* there is a hook or a clock around each task */
     tpool_hooks_t hooks;
 
@@ -86,10 +88,9 @@ struct tpool_t {
     const char *name;
     apr_uint32_t processors;
     pid_t process;
-    atomic_u32 room;  /* changes when blocked submitters should look again */
-    atomic_u64 holes; /* queued jobs whose futures are complete */
-    atomic_u64 withdrawn; /* jobs cancelled or removed while queued */
-    atomic_u64 unqueued;  /* jobs submitted that never entered the queue */
+    atomic_u32 room;     /* changes when blocked submitters should look again */
+    atomic_u64 holes;    /* queued jobs whose futures are complete */
+    atomic_u64 unqueued; /* jobs submitted that never entered the queue */
     atomic_u64 rejected[TPOOL_REASON_COUNT];
 
     /* Under `lock`. */
@@ -100,6 +101,7 @@ struct tpool_t {
     apr_uint32_t holds; /* threads whose callbacks must precede termination */
     bool interrupting;  /* `workers` is being walked without the lock */
     apr_uint64_t thread_failures;
+    apr_uint64_t withdrawn; /* former holes, and jobs removed */
     struct worker_ring_t workers;
     struct worker_ring_t parked; /* most recent first */
     worker_t *unjoined;          /* the last worker to end */
@@ -175,11 +177,19 @@ void pool_unlock_and_tidy(tpool_t *tp);
  * pool takes over a reference, so the caller need hold none across a call that
  * may run the task and never return. */
 void pool_submit_future(tpool_t *tp, tpool_future_t *future);
+/* The same, for a future that gets its task now. `returning` says that the
+ * caller is an idle worker of this pool, whose next act is to look for a job.
+ */
+void pool_submit_step(tpool_t *tp, tpool_future_t *future, tpool_task_t task,
+                      bool returning);
 
 /* backlog.c */
 
-/* A QUEUED future is being completed; the caller holds it in SETTLING. */
-void backlog_add_hole(tpool_t *tp);
+/* A QUEUED future is being completed; the caller holds its lock. Returns
+ * whether there are enough holes for a purge. */
+bool backlog_add_hole(tpool_t *tp);
+/* Purge, unless the pool's lock is taken. */
+void backlog_try_purge(tpool_t *tp);
 /* Locked. Claim a job that has left the queue, so that it can be dropped. False
  * if it was a hole, which is now gone. */
 bool backlog_claim(tpool_t *tp, const job_t *job);

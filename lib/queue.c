@@ -11,18 +11,19 @@
 #define PAGES_KEPT 4
 /* A busy queue gives pages back no more often than this. */
 #define TRIM_INTERVAL apr_time_from_sec(1)
+/* For queue_has_room(): places freed that show quick consumers, places that are
+ * worth a reading of `head`, and jobs that outlast a head start. */
+#define BRISK_ROOM 8
+#define AMPLE_ROOM 512
+#define AMPLE_WORK 4096
+#define HEAD_START_PAUSES 128
 
-apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf, apr_pool_t *p)
+apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf)
 {
-    apr_status_t status =
-        apr_thread_mutex_create(&queue->lock, APR_THREAD_MUTEX_DEFAULT, p);
     apr_size_t reserved =
         conf->queue_size < MAX_RESERVED ? conf->queue_size : MAX_RESERVED;
     block_t *block;
 
-    if (status != APR_SUCCESS) {
-        return status;
-    }
     queue->timed = conf->timing != 0;
     queue->by_priority = conf->order == TPOOL_ORDER_PRIORITY;
     queue->slot_size = sizeof(slot_t) + (queue->timed ? sizeof(apr_time_t) : 0);
@@ -37,7 +38,8 @@ apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf, apr_pool_t *p)
     if (!block) {
         return APR_ENOMEM;
     }
-    atomic_init(&block->first, queue_stamp(START));
+    /* A priority queue's block has no position, and so no slot. */
+    atomic_init(&block->first, queue->by_priority ? 0 : queue_stamp(START));
     atomic_init(&queue->tail_block, block);
     atomic_init(&queue->head_block, block);
     atomic_init(&queue->tail, START | QUEUE_DIVERTED);
@@ -60,7 +62,7 @@ void queue_set_capacity(queue_t *queue, apr_size_t size)
 void queue_divert(queue_t *queue, bool diverted)
 {
     /* Both pair with the acquire in queue_try_push(). */
-    if (diverted || queue->by_priority) {
+    if (diverted) {
         FETCH_OR(&queue->tail, QUEUE_DIVERTED, seq_cst);
     }
     else {
@@ -91,12 +93,13 @@ static block_t *new_block(queue_t *queue)
     return block;
 }
 
-bool queue_extend(queue_t *queue)
+/* False if memory runs out. */
+static bool extend(queue_t *queue)
 {
     block_t *last;
     block_t *block;
 
-    apr_thread_mutex_lock(queue->lock);
+    spin_lock(&queue->lock);
     block = last = LOAD(&queue->tail_block, relaxed);
     if (is_past(queue, last, LOAD(&queue->tail, relaxed))) {
         block = new_block(queue);
@@ -115,7 +118,7 @@ bool queue_extend(queue_t *queue)
               release);
         STORE(&queue->tail_block, block, release);
     }
-    apr_thread_mutex_unlock(queue->lock);
+    spin_unlock(&queue->lock);
     return block != NULL;
 }
 
@@ -141,7 +144,7 @@ static void trim(queue_t *queue, apr_interval_time_t quiet)
 {
     block_t *block;
 
-    apr_thread_mutex_lock(queue->lock);
+    spin_lock(&queue->lock);
     block = recycle(queue);
     if (LOAD(&queue->swollen, relaxed) && !LOAD(&block->next, relaxed)
         && tpool_now() - queue->trimmed >= quiet) {
@@ -149,7 +152,7 @@ static void trim(queue_t *queue, apr_interval_time_t quiet)
         queue->spare = NULL;
         STORE(&queue->swollen, 0, relaxed);
     }
-    apr_thread_mutex_unlock(queue->lock);
+    spin_unlock(&queue->lock);
 }
 
 void queue_advance(queue_t *queue)
@@ -162,19 +165,54 @@ void queue_trim(queue_t *queue)
     trim(queue, 0);
 }
 
-static tpool_reason_e push_by_priority(queue_t *queue, const job_t *job,
-                                       int priority)
+claim_e queue_claim_locked(queue_t *queue, apr_uint64_t tail, job_t job,
+                           int priority)
 {
-    bool pushed;
+    claim_e claim = CLAIM_NO_MEMORY;
 
-    apr_thread_mutex_lock(queue->lock);
-    pushed = heap_push(&queue->heap, job, priority);
-    if (pushed) {
-        /* Seq_cst: see idle.c. */
-        FETCH_ADD(&queue->tail, QUEUE_STEP, seq_cst);
+    if (!queue->by_priority) {
+        return extend(queue) ? CLAIM_LOST : CLAIM_NO_MEMORY;
     }
-    apr_thread_mutex_unlock(queue->lock);
-    return pushed ? TPOOL_REASON_NONE : TPOOL_REASON_NO_MEMORY;
+    spin_lock(&queue->lock);
+    if (heap_reserve(&queue->heap)) {
+        /* Seq_cst: see idle.c. */
+        claim = CAS(&queue->tail, &tail, tail + QUEUE_STEP, seq_cst, relaxed)
+                    ? CLAIM_WON
+                    : CLAIM_LOST;
+    }
+    if (claim == CLAIM_WON) {
+        heap_push(&queue->heap, &job, priority);
+    }
+    spin_unlock(&queue->lock);
+    return claim;
+}
+
+/* Reading `head` stalls the consumers. If they are quick and the queue is
+ * nearly full, a producer would come back for every few places that they free;
+ * so it lets them get ahead, while they have plenty to do. */
+bool queue_has_room(queue_t *queue, apr_uint64_t tail, apr_int64_t capacity)
+{
+    apr_uint64_t head = LOAD(&queue->head, relaxed);
+    apr_int64_t length = queue_distance(head, tail);
+    apr_int64_t room = capacity - length;
+
+    STORE(&queue->head_seen, head, relaxed);
+    if (room >= BRISK_ROOM && room < AMPLE_ROOM && length >= AMPLE_WORK) {
+        spin_pause(HEAD_START_PAUSES);
+    }
+    return room > 0;
+}
+
+/* A producer that adds a job every other pause has the cache line to itself,
+ * and a second would only slow it. This processor is better given to a worker.
+ */
+void queue_give_way(queue_t *queue, apr_uint64_t tail, unsigned *losses)
+{
+    unsigned pauses = spin_back_off(losses);
+
+    if (queue_distance(tail, LOAD(&queue->tail, relaxed)) > pauses / 2) {
+        sched_yield();
+    }
 }
 
 tpool_reason_e queue_push(queue_t *queue, const job_t *job, int priority,
@@ -191,11 +229,8 @@ tpool_reason_e queue_push(queue_t *queue, const job_t *job, int priority,
         if (queue_distance(head, tail) - queue_idle_in(head) >= limit) {
             return TPOOL_REASON_FULL;
         }
-        if (queue->by_priority) {
-            return push_by_priority(queue, job, priority);
-        }
         STORE(&queue->head_seen, head, relaxed);
-        claim = queue_claim(queue, tail, job, &losses);
+        claim = queue_claim(queue, tail, job, priority, &losses);
     } while (claim == CLAIM_LOST);
     return claim == CLAIM_WON ? TPOOL_REASON_NONE : TPOOL_REASON_NO_MEMORY;
 }
@@ -205,14 +240,14 @@ static bool pop_heap(queue_t *queue, job_t *job, bool idle, bool oldest)
 {
     bool found;
 
-    apr_thread_mutex_lock(queue->lock);
+    spin_lock(&queue->lock);
     found = queue->heap.count > 0;
     if (found) {
         heap_take(&queue->heap, oldest ? heap_oldest(&queue->heap) : 0, job);
         /* Seq_cst: see pool_made_room(). */
         FETCH_ADD(&queue->head, QUEUE_STEP - (idle ? QUEUE_IDLE : 0), seq_cst);
     }
-    apr_thread_mutex_unlock(queue->lock);
+    spin_unlock(&queue->lock);
     return found;
 }
 
@@ -243,7 +278,7 @@ typedef struct {
     apr_uint64_t at;
 } cursor_t;
 
-static slot_t *slot_under(const queue_t *queue, cursor_t *cursor)
+static ALWAYS_INLINE slot_t *slot_under(const queue_t *queue, cursor_t *cursor)
 {
     slot_t *slot = queue_slot(queue, cursor->block, cursor->at);
 
@@ -256,18 +291,19 @@ static slot_t *slot_under(const queue_t *queue, cursor_t *cursor)
     return slot;
 }
 
-/* Move the jobs of the `count` positions before `end` up to it, over the slots
- * that have lost their stamps. */
+/* Move the last `count` jobs before `end` up to it, over the slots that have
+ * lost their stamps. */
 static void close_gaps(const queue_t *queue, cursor_t end, apr_int64_t count)
 {
     cursor_t from = end;
     job_t job;
 
-    while (count-- > 0) {
+    while (count > 0) {
         from.at -= QUEUE_STEP;
         if (queue_read(queue, slot_under(queue, &from), from.at, &job)) {
             end.at -= QUEUE_STEP;
             queue_write(queue, slot_under(queue, &end), end.at, &job);
+            count--;
         }
     }
 }
@@ -277,6 +313,7 @@ static apr_size_t sweep_blocks(queue_t *queue, apr_uint64_t head,
 {
     apr_int64_t length = queue_length(queue);
     cursor_t cursor = { recycle(queue), head };
+    cursor_t after_gaps = cursor;
     unsigned verdict = SWEEP_KEEP;
     apr_size_t removed = 0;
 
@@ -289,15 +326,15 @@ static apr_size_t sweep_blocks(queue_t *queue, apr_uint64_t head,
             spin_yield(&rounds);
         }
         verdict = visit(&job, baton);
+        cursor.at += QUEUE_STEP;
         if (verdict & SWEEP_REMOVE) {
             STORE(&slot->stamp, 0, relaxed);
             removed++;
+            after_gaps = cursor;
         }
-        cursor.at += QUEUE_STEP;
     }
-    if (removed) {
-        close_gaps(queue, cursor, queue_distance(head, cursor.at));
-    }
+    close_gaps(queue, after_gaps,
+               queue_distance(head, after_gaps.at) - (apr_int64_t)removed);
     return removed;
 }
 
@@ -305,7 +342,7 @@ apr_size_t queue_sweep(queue_t *queue, sweep_fn visit, void *baton)
 {
     apr_size_t removed;
 
-    apr_thread_mutex_lock(queue->lock);
+    spin_lock(&queue->lock);
     if (queue->by_priority) {
         removed = heap_sweep(&queue->heap, visit, baton);
         FETCH_ADD(&queue->head, removed * QUEUE_STEP, seq_cst);
@@ -318,7 +355,7 @@ apr_size_t queue_sweep(queue_t *queue, sweep_fn visit, void *baton)
         FETCH_ADD(&queue->head, removed * QUEUE_STEP - QUEUE_LOCKED, seq_cst);
         recycle(queue);
     }
-    apr_thread_mutex_unlock(queue->lock);
+    spin_unlock(&queue->lock);
     return removed;
 }
 
@@ -326,7 +363,7 @@ apr_uint64_t queue_pushed(queue_t *queue)
 {
     apr_uint64_t pushed;
 
-    apr_thread_mutex_lock(queue->lock);
+    spin_lock(&queue->lock);
     if (queue->by_priority) {
         pushed = queue->heap.pushed;
     }
@@ -337,6 +374,6 @@ apr_uint64_t queue_pushed(queue_t *queue)
                  + (apr_uint64_t)queue_distance(LOAD(&last->first, relaxed),
                                                 LOAD(&queue->tail, relaxed));
     }
-    apr_thread_mutex_unlock(queue->lock);
+    spin_unlock(&queue->lock);
     return pushed;
 }

@@ -30,8 +30,6 @@
 #include "spin.h"
 #include "tpool_conf.h"
 
-#include <apr_thread_mutex.h>
-
 #define QUEUE_SHIFT 20
 #define QUEUE_STEP ((apr_uint64_t)1 << QUEUE_SHIFT)
 #define QUEUE_DIVERTED ((apr_uint64_t)1)
@@ -75,10 +73,10 @@ typedef struct {
     apr_size_t block_slots;
     bool timed;
     bool by_priority;
-    apr_thread_mutex_t *lock;
 
-    /* Under `lock`. */
-    _Alignas(2 * CACHE_LINE) block_t *spare;
+    /* The lock, and what is under it. */
+    _Alignas(2 * CACHE_LINE) atomic_u32 lock;
+    block_t *spare;
     apr_uint64_t pushed_before; /* jobs in the blocks before `tail_block` */
     apr_time_t trimmed;
     atomic_u32
@@ -87,8 +85,7 @@ typedef struct {
     heap_t heap;
 } queue_t;
 
-apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf,
-                        apr_pool_t *p);
+apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf);
 void queue_destroy(queue_t *queue);
 
 /* These two are called under the pool's lock. */
@@ -115,8 +112,17 @@ void queue_trim(queue_t *queue);
 /* Jobs ever pushed. */
 apr_uint64_t queue_pushed(queue_t *queue);
 
+typedef enum {
+    CLAIM_WON,
+    CLAIM_LOST,
+    CLAIM_NO_MEMORY
+} claim_e;
+
 /* The slow parts of the inline functions below. */
-bool queue_extend(queue_t *queue);
+claim_e queue_claim_locked(queue_t *queue, apr_uint64_t tail, job_t job,
+                           int priority);
+bool queue_has_room(queue_t *queue, apr_uint64_t tail, apr_int64_t capacity);
+void queue_give_way(queue_t *queue, apr_uint64_t tail, unsigned *losses);
 void queue_advance(queue_t *queue);
 bool queue_pop_locked(queue_t *queue, job_t *job, bool idle);
 
@@ -165,7 +171,7 @@ static inline void queue_add_idle(queue_t *queue, int change)
 static inline slot_t *queue_slot(const queue_t *queue, block_t *block,
                                  apr_uint64_t word)
 {
-    /* Acquire: pairs with the release in queue_extend(). */
+    /* Acquire: pairs with the release in queue.c's extend(). */
     apr_uint64_t first = LOAD(&block->first, acquire);
     apr_uint64_t index = (apr_uint64_t)queue_distance(first, word);
 
@@ -201,27 +207,22 @@ static inline bool queue_read(const queue_t *queue, slot_t *slot,
     return true;
 }
 
-typedef enum {
-    CLAIM_WON,
-    CLAIM_LOST,
-    CLAIM_NO_MEMORY
-} claim_e;
-
 /* Put a job at the position `tail`, unless another producer does first. */
 static ALWAYS_INLINE claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
-                                         const job_t *job, unsigned *losses)
+                                         const job_t *job, int priority,
+                                         unsigned *losses)
 {
-    /* Acquire: pairs with the release in queue_extend(). */
+    /* Acquire: pairs with the release in queue.c's extend(). */
     block_t *block = LOAD(&queue->tail_block, acquire);
     slot_t *slot = queue_slot(queue, block, tail);
 
     if (UNLIKELY(!slot)) {
-        return queue_extend(queue) ? CLAIM_LOST : CLAIM_NO_MEMORY;
+        return queue_claim_locked(queue, tail, *job, priority);
     }
     /* Seq_cst: see idle.c. */
     if (UNLIKELY(
             !CAS(&queue->tail, &tail, tail + QUEUE_STEP, seq_cst, relaxed))) {
-        spin_back_off(losses);
+        queue_give_way(queue, tail, losses);
         return CLAIM_LOST;
     }
     queue_write(queue, slot, tail, job);
@@ -233,7 +234,8 @@ static ALWAYS_INLINE claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
 
 /* Push without the pool's lock, if the queue is not diverted and has room
  * whatever its workers are doing. */
-static ALWAYS_INLINE bool queue_try_push(queue_t *queue, const job_t *job)
+static ALWAYS_INLINE bool queue_try_push(queue_t *queue, const job_t *job,
+                                         int priority)
 {
     unsigned losses = 0;
     claim_e claim;
@@ -247,14 +249,11 @@ static ALWAYS_INLINE bool queue_try_push(queue_t *queue, const job_t *job)
         if (UNLIKELY(tail & QUEUE_DIVERTED)) {
             return false;
         }
-        if (UNLIKELY((apr_uint64_t)queue_distance(head, tail) >= capacity)) {
-            head = LOAD(&queue->head, relaxed);
-            STORE(&queue->head_seen, head, relaxed);
-            if (queue_distance(head, tail) >= (apr_int64_t)capacity) {
-                return false;
-            }
+        if (UNLIKELY((apr_uint64_t)queue_distance(head, tail) >= capacity)
+            && !queue_has_room(queue, tail, (apr_int64_t)capacity)) {
+            return false;
         }
-        claim = queue_claim(queue, tail, job, &losses);
+        claim = queue_claim(queue, tail, job, priority, &losses);
     } while (UNLIKELY(claim == CLAIM_LOST));
     return claim == CLAIM_WON;
 }

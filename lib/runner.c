@@ -17,16 +17,6 @@ void runner_set_current(runner_t *runner)
     current = runner;
 }
 
-static void lock(runner_t *runner)
-{
-    unsigned rounds = 0;
-
-    /* Acquire: pairs with unlock(). */
-    while (SWAP(&runner->busy, 1, acquire)) {
-        spin_yield(&rounds);
-    }
-}
-
 /* Call the unblocker if it is due, and unlock. */
 static void unlock(runner_t *runner)
 {
@@ -34,8 +24,7 @@ static void unlock(runner_t *runner)
         runner->unblocker.fn(runner->unblocker.baton);
         runner->unblocker.fn = NULL;
     }
-    /* Release: pairs with lock(). */
-    STORE(&runner->busy, 0, release);
+    spin_unlock(&runner->busy);
 }
 
 void runner_interrupt(runner_t *runner)
@@ -45,7 +34,7 @@ void runner_interrupt(runner_t *runner)
 
     /* Seq_cst: either runner_wait_while() sees this, or this sees it wait. */
     FETCH_ADD(&runner->raised, 1, seq_cst);
-    lock(runner);
+    spin_lock(&runner->busy);
     unlock(runner);
     /* The word does not change, so a wake just before the sleep is missed. */
     while ((word = LOAD(&runner->waiting, seq_cst)) != NULL) {
@@ -63,7 +52,7 @@ unblocker_t runner_arm(runner_t *runner, unblocker_t unblocker)
 {
     unblocker_t old;
 
-    lock(runner);
+    spin_lock(&runner->busy);
     old = runner->unblocker;
     runner->unblocker = unblocker;
     runner->armed = unblocker.fn != NULL;

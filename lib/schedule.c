@@ -10,6 +10,8 @@ typedef struct {
     alarm_t alarm;
 } delayed_t;
 
+_Static_assert(CACHE_BIN(sizeof(delayed_t)) < CACHE_BINS, "a timer has a bin");
+
 /* A series' future has no task, and each run is a future of its own. While a
  * run exists the series is RUNNING, with a runner that stands in for the
  * worker's, so that its state tells whether a canceller wants an interrupt. */
@@ -175,10 +177,6 @@ void alarm_ring(alarm_t *alarm)
     if (alarm->kind == ALARM_SERIES) {
         run = create_run(series_of(alarm), scheduler);
     }
-    else if (alarm->kind == ALARM_ONCE) {
-        scheduler_unlock(scheduler);
-        run = tpool_future_retain(future);
-    }
     else {
         scheduler_unlock(scheduler);
         future_complete(future, APR_ETIMEDOUT, NULL);
@@ -204,7 +202,8 @@ static apr_status_t schedule(tpool_future_t **future,
     if (!task.fn || (period && *period <= 0)) {
         return APR_EINVAL;
     }
-    delayed = malloc(period ? sizeof(series_t) : sizeof(delayed_t));
+    delayed = period ? malloc(sizeof(series_t))
+                     : cache_take(CACHE_BIN(sizeof(delayed_t)));
     if (!delayed) {
         return APR_ENOMEM;
     }
@@ -222,6 +221,7 @@ static apr_status_t schedule(tpool_future_t **future,
         delayed->future.runner = &series->stand_in;
     }
     else {
+        delayed->future.bin = CACHE_BIN(sizeof(delayed_t));
         delayed->future.task = task;
     }
     status = alarm_set(&delayed->alarm, period ? ALARM_SERIES : ALARM_ONCE,

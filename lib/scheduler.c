@@ -54,28 +54,60 @@ void scheduler_unlock_and_tidy(tpool_scheduler_t *scheduler)
     scheduler_unlock(scheduler);
 }
 
-static void ring_until_terminated(tpool_scheduler_t *scheduler)
+/* Locked. Batch the delayed tasks that are due. Returns the due alarm that ends
+ * the batch, or NULL with `*again` set as by wheel_first(). */
+static alarm_t *fill_batch(tpool_scheduler_t *scheduler, apr_time_t *again)
 {
-    scheduler_lock(scheduler);
-    while (!LOAD(&scheduler->terminated, relaxed)) {
-        apr_uint32_t signal = LOAD(&scheduler->signal, relaxed);
-        apr_time_t again = WAIT_NEVER;
-        wheel_entry_t *entry =
-            wheel_first(&scheduler->wheel, tpool_now(), &again);
+    apr_time_t now = tpool_now();
+    wheel_entry_t *entry;
 
-        if (entry) {
-            link_move(&scheduler->rung, &entry->link);
-            alarm_ring(CONTAINER(entry, alarm_t, entry));
+    scheduler->batched = scheduler->submitted = 0;
+    while ((entry = wheel_first(&scheduler->wheel, now, again)) != NULL) {
+        alarm_t *alarm = CONTAINER(entry, alarm_t, entry);
+
+        if (alarm->kind != ALARM_ONCE
+            || scheduler->batched == SCHEDULER_BATCH) {
+            return alarm;
         }
-        else {
-            scheduler->wakes = again;
-            scheduler_unlock(scheduler);
-            wait_while(&scheduler->signal, signal, again, WAIT_PRIVATE);
-        }
-        scheduler_lock(scheduler);
-        scheduler->wakes = 0;
+        link_move(&scheduler->rung, &entry->link);
+        scheduler->batch[scheduler->batched++] =
+            tpool_future_retain(alarm->future);
     }
-    scheduler_unlock(scheduler);
+    return NULL;
+}
+
+/* Ring what is due, or sleep. False once the scheduler has terminated. */
+static bool ring_or_sleep(tpool_scheduler_t *scheduler)
+{
+    apr_time_t again = WAIT_NEVER;
+    apr_uint32_t signal;
+    alarm_t *alarm;
+
+    while (scheduler->submitted < scheduler->batched) {
+        pool_submit_future(scheduler->target,
+                           scheduler->batch[scheduler->submitted++]);
+    }
+    scheduler_lock(scheduler);
+    scheduler->wakes = 0;
+    signal = LOAD(&scheduler->signal, relaxed);
+    if (LOAD(&scheduler->terminated, relaxed)) {
+        scheduler_unlock(scheduler);
+        return false;
+    }
+    alarm = fill_batch(scheduler, &again);
+    if (scheduler->batched > 0) {
+        scheduler_unlock(scheduler);
+    }
+    else if (alarm) {
+        link_move(&scheduler->rung, &alarm->entry.link);
+        alarm_ring(alarm);
+    }
+    else {
+        scheduler->wakes = again;
+        scheduler_unlock(scheduler);
+        wait_while(&scheduler->signal, signal, again, WAIT_PRIVATE);
+    }
+    return true;
 }
 
 static apr_status_t tick(void *data, void **result);
@@ -85,7 +117,12 @@ static void resume(void *data)
 {
     tpool_scheduler_t *scheduler = data;
 
-    tpool_execute(scheduler->ticker, tick, scheduler);
+    if (tpool_execute(scheduler->ticker, tick, scheduler) != APR_SUCCESS) {
+        /* The scheduler is stopped, which has cancelled them. */
+        while (scheduler->submitted < scheduler->batched) {
+            tpool_future_release(scheduler->batch[scheduler->submitted++]);
+        }
+    }
 }
 
 static apr_status_t tick(void *data, void **result)
@@ -94,7 +131,8 @@ static apr_status_t tick(void *data, void **result)
 
     (void)result;
     pthread_cleanup_push(resume, scheduler);
-    ring_until_terminated(scheduler);
+    while (ring_or_sleep(scheduler)) {
+    }
     pthread_cleanup_pop(0);
     tpool_shutdown(scheduler->ticker);
     return APR_SUCCESS;
@@ -248,10 +286,7 @@ apr_status_t tpool_scheduler_create(tpool_scheduler_t **scheduler, tpool_t *tp,
     link_init(&made->rung);
     wheel_init(&made->wheel, tpool_now());
     ticker.name = "scheduler";
-    status = apr_thread_mutex_create(&made->lock, APR_THREAD_MUTEX_DEFAULT, p);
-    if (status == APR_SUCCESS) {
-        status = tpool_create(&made->ticker, &ticker, p);
-    }
+    status = tpool_create(&made->ticker, &ticker, p);
     if (status == APR_SUCCESS) {
         status = watch_target(made);
     }

@@ -16,6 +16,9 @@
 #define CONTAINER(pointer, type, member)                                       \
     ((type *)((char *)(pointer)-offsetof(type, member)))
 
+/* The most delayed tasks that the ticker takes for one turn at the lock. */
+#define SCHEDULER_BATCH 64
+
 typedef enum {
     ALARM_ONCE = 1,
     ALARM_SERIES = 2,
@@ -40,7 +43,13 @@ struct tpool_scheduler_t {
     atomic_u32 detached;   /* that listener has been called */
     atomic_u32 terminated; /* written under `lock` */
     atomic_u32 signal;     /* the ticker sleeps on it; written under `lock` */
-    apr_thread_mutex_t *lock;
+
+    /* The ticker's: delayed tasks that are rung, but not yet submitted. */
+    tpool_future_t *batch[SCHEDULER_BATCH];
+    unsigned batched;
+    unsigned submitted;
+
+    atomic_u32 lock;
 
     /* Under `lock`. */
     bool shut_down;
@@ -54,12 +63,12 @@ struct tpool_scheduler_t {
 
 static inline void scheduler_lock(tpool_scheduler_t *scheduler)
 {
-    apr_thread_mutex_lock(scheduler->lock);
+    spin_lock(&scheduler->lock);
 }
 
 static inline void scheduler_unlock(tpool_scheduler_t *scheduler)
 {
-    apr_thread_mutex_unlock(scheduler->lock);
+    spin_unlock(&scheduler->lock);
 }
 
 /* Locked. Put an alarm in the wheel. */
@@ -70,7 +79,7 @@ void scheduler_arm(tpool_scheduler_t *scheduler, alarm_t *alarm,
  * which it may be gone. */
 void scheduler_unlock_and_tidy(tpool_scheduler_t *scheduler);
 
-/* Locked, and unlocks. Do what a due alarm is for. */
+/* Locked, and unlocks. Do what a due series or timeout is for. */
 void alarm_ring(alarm_t *alarm);
 
 #endif

@@ -3,6 +3,8 @@
 #ifndef TPOOL_SPIN_H
 #define TPOOL_SPIN_H
 
+#include "atomic.h"
+
 #include <apr_time.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -36,14 +38,17 @@ static inline void prefetch_to_write(const void *address)
 #endif
 }
 
+#define SPIN_MOST_LOSSES 4
+
 /* After a lost compare-and-swap: leave the winner the cache line for a run of
- * operations. `*losses` starts at 0. */
-static inline void spin_back_off(unsigned *losses)
+ * operations. `*losses` starts at 0. Returns the number of pauses. */
+static inline unsigned spin_back_off(unsigned *losses)
 {
-    spin_pause(16U << *losses);
-    if (*losses < 4) {
-        ++*losses;
-    }
+    unsigned pauses = 16U << *losses;
+
+    spin_pause(pauses);
+    *losses += *losses < SPIN_MOST_LOSSES;
+    return pauses;
 }
 
 /* One thread's luck at spinning. A spin is worse than useless when the other
@@ -87,6 +92,33 @@ static inline void spin_yield(unsigned *rounds)
     else {
         apr_sleep(50);
     }
+}
+
+/* A lock for brief work, which starts as 0. It costs one locked instruction,
+ * where a mutex costs two, and never a wake. Contenders stand back, so that one
+ * thread at a time has a run of turns with the data in its cache. */
+static inline void spin_lock(atomic_u32 *lock)
+{
+    unsigned losses = 0;
+    unsigned rounds = 0;
+
+    /* Acquire: pairs with spin_unlock(). */
+    while (UNLIKELY(SWAP(lock, 1, acquire))) {
+        do {
+            if (losses < SPIN_MOST_LOSSES) {
+                spin_back_off(&losses);
+            }
+            else {
+                spin_yield(&rounds);
+            }
+        } while (LOAD(lock, relaxed));
+    }
+}
+
+static inline void spin_unlock(atomic_u32 *lock)
+{
+    /* Release: pairs with spin_lock(). */
+    STORE(lock, 0, release);
 }
 
 #endif

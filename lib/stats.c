@@ -49,6 +49,7 @@ void tpool_stats_get(tpool_t *tp, tpool_stats_t *stats)
     pool_lock(tp);
     read_gauges(tp, stats);
     stats->thread_failures = tp->thread_failures;
+    stats->cancelled = tp->withdrawn + LOAD(&tp->holes, relaxed);
     tally_merge(&sum, &tp->former, tp->queue.timed);
     for (worker = APR_RING_FIRST(&tp->workers);
          worker != APR_RING_SENTINEL(&tp->workers, worker_t, link);
@@ -59,8 +60,7 @@ void tpool_stats_get(tpool_t *tp, tpool_stats_t *stats)
 
     stats->completed = LOAD(&sum.outcomes[OUTCOME_COMPLETED], relaxed);
     stats->failed = LOAD(&sum.outcomes[OUTCOME_FAILED], relaxed);
-    stats->cancelled = LOAD(&sum.outcomes[OUTCOME_CANCELLED], relaxed)
-                       + LOAD(&tp->withdrawn, relaxed);
+    stats->cancelled += LOAD(&sum.outcomes[OUTCOME_CANCELLED], relaxed);
     for (int i = 0; i < TPOOL_REASON_COUNT; i++) {
         stats->rejected_by[i] = LOAD(&tp->rejected[i], relaxed);
         stats->rejected += stats->rejected_by[i];

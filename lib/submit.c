@@ -123,14 +123,17 @@ static tpool_reason_e await_room(tpool_t *tp, const job_t *job, int priority,
     }
 }
 
-/* Make a LOOSE future the pool's. */
-static bool adopt(tpool_t *tp, tpool_future_t *future)
+/* Make a LOOSE future the pool's, and give it a task unless that is NULL. */
+static bool adopt(tpool_t *tp, tpool_future_t *future, const tpool_task_t *task)
 {
-    if (!future_move(future, FUTURE_LOOSE, FUTURE_SETTLING)) {
+    if (!future_lock(future, FUTURE_LOOSE)) {
         return false;
     }
+    if (task) {
+        future->task = *task;
+    }
     future->pool = tp;
-    future_hand_on(future, FUTURE_QUEUED);
+    future_unlock(future, FUTURE_QUEUED);
     return true;
 }
 
@@ -152,7 +155,7 @@ static tpool_reject_e consult(tpool_t *tp, const job_t *job)
     pool_unlock(tp);
     choice = policy(tp, &task, future, tp->hooks.baton);
     pool_lock(tp);
-    if (future && choice != TPOOL_REJECT_CUSTOM && !adopt(tp, future)) {
+    if (future && choice != TPOOL_REJECT_CUSTOM && !adopt(tp, future, NULL)) {
         return TPOOL_REJECT_CUSTOM;
     }
     return choice;
@@ -276,12 +279,16 @@ submit_locked(tpool_t *tp, job_t job, int priority, tpool_future_t *held)
 
 static ALWAYS_INLINE apr_status_t submit(tpool_t *tp, tpool_task_fn fn,
                                          void *arg, int priority,
-                                         tpool_future_t *held)
+                                         tpool_future_t *held, bool returning)
 {
     apr_time_t now = UNLIKELY(tp->queue.timed) ? tpool_now() : 0;
 
-    if (LIKELY(queue_try_push(&tp->queue, &(job_t){ fn, arg, now }))) {
-        idle_announce(tp);
+    if (LIKELY(
+            queue_try_push(&tp->queue, &(job_t){ fn, arg, now }, priority))) {
+        /* A returning worker takes a lone job sooner than one that it wakes. */
+        if (!returning || queue_length(&tp->queue) > 1) {
+            idle_announce(tp);
+        }
         return APR_SUCCESS;
     }
     return submit_locked(tp, (job_t){ fn, arg, now }, priority, held);
@@ -289,17 +296,29 @@ static ALWAYS_INLINE apr_status_t submit(tpool_t *tp, tpool_task_fn fn,
 
 apr_status_t tpool_execute(tpool_t *tp, tpool_task_fn fn, void *arg)
 {
-    return fn ? submit(tp, fn, arg, 0, NULL) : APR_EINVAL;
+    return fn ? submit(tp, fn, arg, 0, NULL, false) : APR_EINVAL;
 }
 
-void pool_submit_future(tpool_t *tp, tpool_future_t *future)
+static void submit_loose(tpool_t *tp, tpool_future_t *future,
+                         const tpool_task_t *task, bool returning)
 {
-    if (adopt(tp, future)) {
-        submit(tp, NULL, future, 0, NULL);
+    if (adopt(tp, future, task)) {
+        submit(tp, NULL, future, 0, NULL, returning);
     }
     else {
         tpool_future_release(future);
     }
+}
+
+void pool_submit_future(tpool_t *tp, tpool_future_t *future)
+{
+    submit_loose(tp, future, NULL, false);
+}
+
+void pool_submit_step(tpool_t *tp, tpool_future_t *future, tpool_task_t task,
+                      bool returning)
+{
+    submit_loose(tp, future, &task, returning);
 }
 
 apr_status_t tpool_submit_ex(tpool_future_t **future, tpool_t *tp,
@@ -317,16 +336,16 @@ apr_status_t tpool_submit_ex(tpool_future_t **future, tpool_t *tp,
         return APR_EINVAL;
     }
     if (!future && !chosen.deadline) {
-        return submit(tp, fn, arg, chosen.priority, NULL);
+        return submit(tp, fn, arg, chosen.priority, NULL, false);
     }
-    made = future_create_queued(tp, &(tpool_task_t){ fn, arg },
-                                LOAD(&tp->spinners, relaxed) > 0);
+    made = future_create_queued(tp, &(tpool_task_t){ fn, arg });
     if (!made) {
         return APR_ENOMEM;
     }
     made->deadline = chosen.deadline;
-    status = submit(tp, NULL, made, chosen.priority, made);
+    status = submit(tp, NULL, made, chosen.priority, made, false);
     if (future && status == APR_SUCCESS) {
+        future_expect();
         *future = made;
     }
     else {

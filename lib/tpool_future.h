@@ -47,7 +47,9 @@ TPOOL_API apr_status_t tpool_future_create(tpool_future_t **future,
 TPOOL_API apr_status_t tpool_future_run(tpool_future_t *future);
 
 /**
- * Block until a future is complete. Any number of threads may wait.
+ * Block until a future is complete. Any number of threads may wait. A thread
+ * that collects a batch of 64 or more short tasks, while their workers need
+ * every core, may be woken up to 1 ms late, so that it is woken less often.
  * @param result NULL, or set to the task's result; to NULL if there is none.
  * @param timeout Microseconds, 0 to poll, or TPOOL_FOREVER.
  * @return The task's status, TPOOL_ECANCELLED, TPOOL_EREJECTED if it was

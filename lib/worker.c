@@ -60,16 +60,17 @@ static inline void count(worker_t *worker, apr_status_t status)
 static void finish_future(worker_t *worker, tpool_future_t *future,
                           apr_status_t status, void *result)
 {
-    if (future_reclaim(future, &worker->runner)) {
+    if (future_reclaim_locked(future, &worker->runner)) {
         count(worker, status);
         /* Whoever sees the outcome must find this worker free. */
         idle_enter(worker);
-        worker->woke_waiter = future_finish(future, status, result);
+        worker->woke_waiter = future_conclude(future, status, result,
+                                              worker->pool, &worker->nappers);
     }
     else {
         tally_add(&worker->tally.outcomes[OUTCOME_CANCELLED], 1);
+        tpool_future_release(future);
     }
-    tpool_future_release(future);
 }
 
 /* Pass over a future that is cancelled or too late. */
@@ -88,12 +89,19 @@ static void skip_future(worker_t *worker)
     }
 }
 
+static inline void prefetch_future(const tpool_future_t *future)
+{
+    prefetch_to_write(future);
+    prefetch_to_write(&future->listeners);
+}
+
 static void run_future(worker_t *worker)
 {
     tpool_future_t *future = worker->job.arg;
     void *result = NULL;
     apr_status_t status;
 
+    prefetch_future(future);
     future->runner = &worker->runner;
     if ((future->deadline && tpool_now() > future->deadline)
         || !future_move(future, FUTURE_QUEUED, FUTURE_RUNNING)) {
@@ -101,6 +109,9 @@ static void run_future(worker_t *worker)
         return;
     }
     status = call(worker, future->task, &result);
+    /* Other cores have had these meanwhile: fetch them all at once. */
+    prefetch_to_write(&worker->pool->queue.head);
+    prefetch_future(future);
     finish_future(worker, future, status, result);
 }
 

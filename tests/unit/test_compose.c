@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "helpers.h"
+#include "pool.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -438,7 +439,57 @@ static void random_chains_match_the_model(void)
     tpool_future_release(player.never);
 }
 
-SUITE(compose, TEST(a_promise_completes_once),
+static apr_status_t open_gate(void *gate, void *value, void **result)
+{
+    *result = value;
+    gate_open(gate);
+    return APR_SUCCESS;
+}
+
+static apr_status_t stop_at_gate(void *gate, void *value, void **result)
+{
+    (void)value;
+    return task_gate(gate, result);
+}
+
+static void linger(tpool_future_t *future, void *gate)
+{
+    void *result;
+
+    (void)future;
+    task_gate(gate, &result);
+}
+
+/* A worker wakes no other for a step that it is about to take itself. */
+static void no_step_waits_for_a_worker_that_is_held_up(void)
+{
+    for (int by_callback = 0; by_callback < 2; by_callback++) {
+        tpool_t *tp = start(sized(2, 2, 9));
+        tpool_future_t *steps[2] = { NULL, NULL };
+        gate_t first = { 0 };
+        gate_t second = { 0 };
+        tpool_future_t *source;
+
+        tpool_prestart_all(tp);
+        source = submit(tp, task_gate, &first);
+        EVENTUALLY(LOAD(&tp->resting, relaxed) == PARKED);
+        if (!by_callback) {
+            tpool_future_then(&steps[0], source, tp, stop_at_gate, &second);
+        }
+        tpool_future_then(&steps[1], source, tp, open_gate, &second);
+        if (by_callback) {
+            tpool_future_on_complete(source, linger, &second);
+        }
+        gate_open(&first);
+        EXPECT_OK(tpool_future_get(steps[1], NULL, PATIENCE / 2));
+        finish(tp, &second);
+        tpool_future_release(steps[0]);
+        tpool_future_release(steps[1]);
+    }
+}
+
+SUITE(compose, TEST(no_step_waits_for_a_worker_that_is_held_up),
+      TEST(a_promise_completes_once),
       TEST(an_abandoned_source_cancels_its_dependents),
       TEST(a_cancelled_step_spares_its_source_and_never_runs),
       TEST(a_rejection_fails_the_step), TEST(no_hook_is_shown_a_step),

@@ -109,6 +109,30 @@ static void a_step_that_exits_still_ends_its_dependents(void)
     finish(full, &gate);
 }
 
-SUITE(exit, TEST(a_submitter_that_is_ended_leaves_nothing),
+/* The scheduler's thread takes the timers together, once it leaves the gate. */
+static void timers_due_with_one_that_exits_still_run(void)
+{
+    gate_t gate = { 0 };
+    gate_t ticker = { 0 };
+    tpool_t *full = start_full(&gate);
+    tpool_scheduler_t *scheduler;
+    latch_t ran = { 0 };
+
+    EXPECT_OK(tpool_scheduler_create(&scheduler, full, NULL, test_pool));
+    EXPECT_OK(tpool_schedule(NULL, scheduler, task_gate, &ticker, 0));
+    CU_ASSERT(latch_await(&ticker.arrived, 1));
+    for (int i = 0; i < 200; i++) {
+        EXPECT_OK(tpool_schedule(NULL, scheduler,
+                                 i % 50 == 9 ? quit : task_raise, &ran, 0));
+    }
+    gate_open(&ticker);
+    tpool_scheduler_shutdown(scheduler);
+    EXPECT_OK(tpool_scheduler_await_termination(scheduler, PATIENCE));
+    EXPECT(latch_count(&ran), 196);
+    finish(full, &gate);
+}
+
+SUITE(exit, TEST(timers_due_with_one_that_exits_still_run),
+      TEST(a_submitter_that_is_ended_leaves_nothing),
       TEST(a_scheduler_outlives_its_thread),
       TEST(a_step_that_exits_still_ends_its_dependents));

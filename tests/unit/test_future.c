@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "helpers.h"
+#include "pool.h"
+
+#include <malloc.h>
 
 static void reports_the_status_and_result(void)
 {
@@ -194,8 +197,76 @@ static void failing_a_future_keeps_its_task_from_running(void)
     EXPECT(latch_count(&ran), 0);
 }
 
-SUITE(future, TEST(reports_the_status_and_result),
-      TEST(a_timed_wait_lasts_its_time), TEST(every_waiter_is_woken),
+static apr_status_t work_briefly(void *arg, void **result)
+{
+    apr_time_t until = tpool_now() + 3;
+
+    while (tpool_now() < until) {
+    }
+    return task_echo(arg, result);
+}
+
+/* The worker that owes a napping collector its wake stops at a gate, which only
+ * the collector opens. */
+static void a_batch_is_collected_while_its_worker_is_blocked(void)
+{
+    tpool_t *tp = start(sized(1, 1, 999));
+
+    tpool_prestart_all(tp);
+    STORE(&tp->crowded, 1, relaxed);
+    for (int round = 0; round < 20; round++) {
+        tpool_future_t *futures[900];
+        gate_t gate = { 0 };
+
+        for (int i = 0; i < 900; i++) {
+            futures[i] = i == 200 ? submit(tp, task_gate, &gate)
+                                  : submit(tp, work_briefly, NULL);
+        }
+        for (int i = 0; i < 900; i++) {
+            if (i == 200) {
+                CU_ASSERT_FALSE(future_is_complete(futures[i]));
+                gate_open(&gate);
+            }
+            EXPECT_OK(outcome(futures[i]));
+        }
+    }
+    finish(tp, NULL);
+}
+
+/* Each future is made by this thread, and most are freed by a worker. */
+static apr_status_t submit_and_forget(void *tp, void **result)
+{
+    apr_status_t status = APR_SUCCESS;
+
+    (void)result;
+    for (int i = 0; i < 500 && status == APR_SUCCESS; i++) {
+        tpool_future_t *future;
+
+        status = tpool_submit(&future, tp, task_echo, NULL);
+        tpool_future_release(future);
+    }
+    return status;
+}
+
+static void spare_futures_are_bounded_and_end_with_their_threads(void)
+{
+    size_t before = mallinfo2().uordblks;
+
+    for (int round = 0; round < 300; round++) {
+        tpool_t *tp = start(sized(2, 2, 500));
+        tpool_t *submitter = start(sized(1, 1, 1));
+
+        EXPECT_OK(outcome(submit(submitter, submit_and_forget, tp)));
+        EXPECT(finish(tp, NULL).completed, 500);
+        apr_pool_clear(test_pool);
+    }
+    CU_ASSERT(mallinfo2().uordblks < before + 500000);
+}
+
+SUITE(future, TEST(a_batch_is_collected_while_its_worker_is_blocked),
+      TEST(spare_futures_are_bounded_and_end_with_their_threads),
+      TEST(reports_the_status_and_result), TEST(a_timed_wait_lasts_its_time),
+      TEST(every_waiter_is_woken),
       TEST(cancelling_gives_every_place_back_at_once),
       TEST(a_cancelled_task_hands_its_argument_back),
       TEST(callbacks_run_once_in_order),

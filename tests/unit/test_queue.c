@@ -103,6 +103,41 @@ static void many_priorities_start_in_order(void)
     EXPECT(finish(tp, &gate).completed, 5004);
 }
 
+static apr_status_t fill(void *tp, void **result)
+{
+    intptr_t accepted = 0;
+
+    while (tpool_execute(tp, task_echo, NULL) == APR_SUCCESS) {
+        accepted++;
+    }
+    *result = NUMBER(accepted);
+    return APR_SUCCESS;
+}
+
+static void racing_producers_fill_either_queue_exactly(void)
+{
+    for (tpool_order_e order = TPOOL_ORDER_FIFO; order <= TPOOL_ORDER_PRIORITY;
+         order++) {
+        gate_t gate = { 0 };
+        tpool_t *tp = start_held(ordered(order, 100000), &gate);
+        tpool_t *producers = start(sized(4, 4, 4));
+        tpool_future_t *fills[4];
+        intptr_t accepted = 0;
+
+        for (int i = 0; i < 4; i++) {
+            fills[i] = submit(producers, fill, tp);
+        }
+        for (int i = 0; i < 4; i++) {
+            void *count;
+
+            EXPECT_OK(tpool_future_get(fills[i], &count, PATIENCE));
+            accepted += (intptr_t)count;
+        }
+        EXPECT(accepted, 100000);
+        EXPECT(finish(tp, &gate).completed, 100001);
+    }
+}
+
 static void a_task_is_not_started_after_its_deadline(void)
 {
     gate_t gate = { 0 };
@@ -179,6 +214,7 @@ SUITE(queue, TEST(queueing_allocates_nothing),
       TEST(removal_keeps_the_order_across_blocks),
       TEST(cancelled_tasks_are_not_listed_and_can_be_purged),
       TEST(priority_is_fifo_within_a_level_and_evicts_the_oldest),
+      TEST(racing_producers_fill_either_queue_exactly),
       TEST(many_priorities_start_in_order),
       TEST(a_task_is_not_started_after_its_deadline),
       TEST(a_long_queue_is_compact_and_gives_memory_back));

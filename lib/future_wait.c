@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A thread that waits for a future spins, naps or sleeps.
+ *
+ * One that collects a large batch of short tasks, from workers that need every
+ * core, would either spin on a core of theirs or be woken for every few
+ * results. So it naps: it sleeps for as long as the batch should take, and
+ * workers wake it early only when they run out of jobs. */
+#include "future.h"
+
+/* In microseconds. A spin lasts about as long as a sleep and a wake. */
+#define SPIN_TIME 15
+#define SHORTEST_NAP 30
+#define LONGEST_NAP 1000
+/* Results that come further apart are worth a wake each. */
+#define SLOWEST_PACE 20
+
+/* Fewer futures than this are no batch. */
+#define SMALLEST_BATCH 64
+
+/* The futures that this thread last submitted in a row. */
+static _Thread_local struct {
+    apr_int64_t submitted;
+    apr_int64_t collected;
+    apr_time_t waited;   /* when its last wait for one began, or 0 */
+    apr_int64_t by_then; /* `collected` at that time */
+} batch;
+
+void future_expect(void)
+{
+    if (batch.collected > 0) {
+        batch.submitted = batch.collected = 0;
+    }
+    batch.waited = 0;
+    batch.submitted++;
+}
+
+/* How long the rest of the batch should take, or 0 if that calls for no nap. */
+static apr_interval_time_t nap_time(apr_time_t now)
+{
+    apr_int64_t left = batch.submitted - batch.collected;
+    apr_int64_t results = batch.collected - batch.by_then;
+    apr_interval_time_t elapsed = now - batch.waited;
+    apr_interval_time_t time = 0;
+
+    if (batch.waited && left >= SMALLEST_BATCH
+        && elapsed < results * SLOWEST_PACE) {
+        time = elapsed * left / results;
+    }
+    batch.waited = now;
+    batch.by_then = batch.collected;
+    if (time < SHORTEST_NAP) {
+        return 0;
+    }
+    return time < LONGEST_NAP ? time : LONGEST_NAP;
+}
+
+static bool spin_until_complete(tpool_future_t *future, apr_time_t until)
+{
+    for (unsigned polls = 1; !future_is_complete(future); polls++) {
+        if (polls % 32 == 0 && tpool_now() >= until) {
+            return false;
+        }
+        spin_pause(1);
+    }
+    return true;
+}
+
+/* `flag` says what kind of wake this thread needs. */
+static apr_status_t sleep_until_complete(tpool_future_t *future,
+                                         apr_uint32_t flag, apr_time_t deadline)
+{
+    apr_status_t status = APR_SUCCESS;
+    unsigned rounds = 0;
+    apr_uint32_t word;
+
+    while (!future_word_is_complete(word = future_observe(future))) {
+        if (status != APR_SUCCESS) {
+            return status;
+        }
+        if (word & FUTURE_LOCKED) {
+            spin_yield(&rounds);
+        }
+        else if (CAS(&future->word, &word, word | flag, relaxed, relaxed)) {
+            status = runner_wait_while(&future->word, word | flag, deadline);
+        }
+    }
+    return APR_SUCCESS;
+}
+
+static apr_status_t await(tpool_future_t *future, apr_interval_time_t timeout)
+{
+    static _Thread_local spin_luck_t luck;
+    apr_time_t deadline = wait_deadline(timeout);
+    apr_time_t now = tpool_now();
+    apr_interval_time_t nap = future->crowded ? nap_time(now) : 0;
+
+    if (nap > 0 && now + nap < deadline) {
+        sleep_until_complete(future, FUTURE_NAPPERS, now + nap);
+    }
+    else if (future->spin && spin_is_worthwhile(&luck)) {
+        spin_record(&luck, spin_until_complete(future, now + SPIN_TIME));
+    }
+    return sleep_until_complete(future, FUTURE_SLEEPERS, deadline);
+}
+
+apr_status_t tpool_future_get(tpool_future_t *future, void **result,
+                              apr_interval_time_t timeout)
+{
+    apr_status_t waited = APR_SUCCESS;
+
+    if (!future_is_complete(future)) {
+        waited = timeout == 0 ? APR_TIMEUP : await(future, timeout);
+    }
+    if (result) {
+        *result = waited == APR_SUCCESS ? future->result : NULL;
+    }
+    if (waited != APR_SUCCESS) {
+        return waited;
+    }
+    batch.collected++;
+    return future->status;
+}
