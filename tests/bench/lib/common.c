@@ -12,6 +12,8 @@
 
 /* Empty tasks between readings of the clock. */
 #define CHUNK 512
+/* Sleeps that a paced pool gets each millisecond. */
+#define SLEEPS 50
 /* Sleeps that a saturated pool has in hand, and how often they are made up. */
 #define BACKLOG 4096
 #define TOP_UP apr_time_from_msec(4)
@@ -236,7 +238,13 @@ static unsigned pace(session_t *session, task_t *task, unsigned each,
     return ticks * each;
 }
 
-/* The whole process's microseconds of CPU for each task. */
+/* In microseconds, for the whole process. */
+static double cpu_since(clock_t before)
+{
+    return (double)(clock() - before) * 1e6 / CLOCKS_PER_SEC;
+}
+
+/* CPU for each task. */
 static double paced_cost(const trial_t *trial, task_t *task, unsigned each)
 {
     session_t session;
@@ -249,13 +257,12 @@ static double paced_cost(const trial_t *trial, task_t *task, unsigned each)
     before = clock();
     count = pace(&session, task, each, trial->seconds);
     drain(&session);
-    return end(&session,
-               (double)(clock() - before) * 1e6 / CLOCKS_PER_SEC / count);
+    return end(&session, cpu_since(before) / count);
 }
 
 static double paced_sleeps(const trial_t *trial)
 {
-    return paced_cost(trial, &sleeper, 50);
+    return paced_cost(trial, &sleeper, SLEEPS);
 }
 
 static double sparse_tasks(const trial_t *trial)
@@ -289,11 +296,15 @@ static double saturated(const trial_t *trial)
     return end(&session, sleep_rate(&session, trial->seconds));
 }
 
+/* Threads that sleep again and again: what a pool that cost nothing would do.
+ */
 typedef struct {
-    const trial_t *trial;
+    unsigned sleepers;
+    double seconds;
     atomic_uint threads;
     atomic_bool over;
     double rate;
+    double cost;
 } bare_t;
 
 /* The last thread to start times the others. */
@@ -301,9 +312,15 @@ static void *sleep_barely(void *data)
 {
     bare_t *bare = data;
 
-    if (bare->threads++ == bare->trial->shape.workers) {
+    if (bare->threads++ == bare->sleepers) {
+        apr_uint64_t count;
+        clock_t before;
+
         sleep_rate(NULL, RUN_UP);
-        bare->rate = sleep_rate(NULL, bare->trial->seconds);
+        count = tasks_run();
+        before = clock();
+        bare->rate = sleep_rate(NULL, bare->seconds);
+        bare->cost = cpu_since(before) / (double)(tasks_run() - count);
         bare->over = true;
     }
     while (!bare->over) {
@@ -312,13 +329,22 @@ static void *sleep_barely(void *data)
     return NULL;
 }
 
-/* What saturated() would give if a pool cost nothing. */
-static double bare_threads(const trial_t *trial)
+static bare_t run_bare(const trial_t *trial, unsigned sleepers)
 {
-    bare_t bare = { .trial = trial };
+    bare_t bare = { .sleepers = sleepers, .seconds = trial->seconds };
 
-    run_threads(trial->shape.workers + 1, sleep_barely, &bare, trial->p);
-    return bare.rate;
+    run_threads(sleepers + 1, sleep_barely, &bare, trial->p);
+    return bare;
+}
+
+static double bare_paced(const trial_t *trial)
+{
+    return run_bare(trial, SLEEPS).cost;
+}
+
+static double bare_saturated(const trial_t *trial)
+{
+    return run_bare(trial, trial->shape.workers).rate;
 }
 
 static double resident_bytes(void)
@@ -355,12 +381,10 @@ static double memory(const trial_t *trial)
     return end(&session, bytes / count);
 }
 
-const work_t common_works[] = { { "empty", empty_tasks },
-                                { "round-trip", round_trip },
-                                { "batches", batches },
-                                { "paced", paced_sleeps },
-                                { "sparse", sparse_tasks },
-                                { "saturated", saturated },
-                                { "bare", bare_threads },
-                                { "memory", memory },
-                                { NULL, NULL } };
+const work_t common_works[] = {
+    { "empty", empty_tasks },     { "round-trip", round_trip },
+    { "batches", batches },       { "paced", paced_sleeps },
+    { "sparse", sparse_tasks },   { "saturated", saturated },
+    { "bare-paced", bare_paced }, { "bare-saturated", bare_saturated },
+    { "memory", memory },         { NULL, NULL }
+};

@@ -12,8 +12,8 @@ class Contender:
     in_java: bool = False
     # Only a rival's figure can be the one to beat.
     is_rival: bool = True
-    # In place of the row's.
-    work: str | None = None
+    # Goes before the name of the row's work.
+    prefix: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ ARRAY = Contender("ThreadPoolExecutor, array", "array", in_java=True)
 LINKED = Contender("ThreadPoolExecutor, linked", "linked", in_java=True)
 FORK_JOIN = Contender("ForkJoinPool", "fork-join", in_java=True)
 TASK_GROUP = Contender("oneTBB task_group", "tbb-group")
-BARE = Contender("bare threads", "tpool", work="bare")
+BARE = Contender("bare threads", "tpool", prefix="bare-")
 POOLS = (
     ARRAY, LINKED, FORK_JOIN,
     Contender("apr_thread_pool", "apr"),
@@ -76,8 +76,8 @@ ROWS = [
         lower_is_better=True),
     Row("Batches of 1,000 futures of 1 us", "M/s", "batches",
         (*POOLS, *shown(TASK_GROUP)), 1.3),
-    Row("1 ms sleeps, 50,000 a second: CPU", "us", "paced", POOLS, 2,
-        lower_is_better=True, workers=256),
+    Row("1 ms sleeps, 50,000 a second: CPU", "us", "paced",
+        (*POOLS, *shown(BARE)), 2, lower_is_better=True, workers=256),
     Row("1 ms sleeps, saturated", "k/s", "saturated", (BARE, *shown(*POOLS)),
         0.98, workers=256),
     Row("1,000 tasks a second: CPU", "us", "sparse", POOLS, 1 / 1.1,

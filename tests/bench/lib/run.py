@@ -83,7 +83,7 @@ def _sample(row: Row, programs: Programs,
         for each in (SUBJECT, *row.others):
             samplers[each] = stack.enter_context(_started([
                 *(programs.java if each.in_java else programs.native),
-                each.key, each.work or row.work,
+                each.key, each.prefix + row.work,
                 *map(str, (row.producers, row.workers, row.items))]))
             if not row.fresh:
                 _warm_up(samplers[each], JAVA_WARM_UP if each.in_java else 0)
