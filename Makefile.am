@@ -28,6 +28,11 @@ install-data-local:
 	    $(INSTALL_DATA) "$(srcdir)/$$file" "$(DESTDIR)$(docdir)/$$file" || exit; \
 	done
 
+if BUILD_MODULE
+install-data-hook:
+	@echo "Load it with: LoadModule tpool_module $(moduledir)/mod_tpool.so"
+endif
+
 uninstall-local:
 	for file in `cd "$(srcdir)" && echo $(DOCUMENTS)`; do \
 	    rm -f "$(DESTDIR)$(docdir)/$$file" || exit; \

@@ -62,7 +62,6 @@ embedded.c: web/embed $(WEB) $(CHARTJS) Makefile
 
 install-data-hook:
 	rm -f "$(DESTDIR)$(moduledir)/mod_tpool.la"
-	@echo "Load it with: LoadModule tpool_module $(moduledir)/mod_tpool.so"
 
 uninstall-local:
 	rm -f "$(DESTDIR)$(moduledir)/mod_tpool.so"

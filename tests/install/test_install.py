@@ -75,19 +75,26 @@ def check_files(root):
 
 
 def check_example(root, work, more=""):
-    shutil.copytree(SOURCE / "examples", work / "examples")
+    (work / "examples").mkdir()
+    for source in (SOURCE / "examples").glob("*.[ch]"):
+        shutil.copy(source, work / "examples")
     libdir = only(root, "libtpool.so").parent
     printed = run(
         f"cc lines.c -o counter $(pkg-config {more} --cflags --libs tpool) && "
         "seq 3 >three && ./counter three", work / "examples",
         PKG_CONFIG_PATH=libdir / "pkgconfig", LD_LIBRARY_PATH=libdir)
     assert printed == "3 three\n"
+    for module in (work / "examples").glob("mod_*.c"):
+        run(f"apxs -c $(pkg-config {more} --cflags-only-I tpool) "
+            f"{module.name}",
+            module.parent, PKG_CONFIG_PATH=libdir / "pkgconfig")
+        assert (module.parent / f".libs/{module.stem}.so").exists()
 
 
-def check_server(root):
+def check_server(module, library):
     """The module finds its library with no help from the environment."""
     with Httpd(f"""
-            LoadModule tpool_module {only(root, "mod_tpool.so")}
+            LoadModule tpool_module {module}
             <Location /tpool-status>
                 SetHandler tpool-status
             </Location>
@@ -96,13 +103,13 @@ def check_server(root):
         assert httpd.get("/pooled").text == "served"
         httpd.wait_pool("p", completed=1)
         maps = Path(f"/proc/{httpd.pid}/maps").read_text()
-        assert str(only(root, "libtpool.so").resolve()) in maps
+        assert str(library.resolve()) in maps
 
 
 def check_prefix(prefix, work):
     check_files(prefix)
     check_example(prefix, work)
-    check_server(prefix)
+    check_server(only(prefix, "mod_tpool.so"), only(prefix, "libtpool.so"))
 
 
 def check_headers(prefix):
@@ -142,18 +149,43 @@ def test_clone(clone, work):
     assert len(files(stage)) == len(files(prefix))
     run(f"make uninstall DESTDIR={stage}", clone)
     assert not files(stage)
-
-    # An apxs that says its httpd is too old.
-    old = work / "apxs"
-    old.write_text('#!/bin/sh\n[ "$2" != HTTPD_VERSION ] || exec echo 2.4.6\n'
-                   'exec apxs "$@"\n')
-    old.chmod(0o755)
-    assert "httpd 2.4.49 or later is needed, and this is 2.4.6" in run(
-        f"! ./configure -q --with-apxs={old}", clone)
     shutil.rmtree(clone)
     check_prefix(prefix, work)
     manual = only(prefix, "mod_tpool.8").read_text()
     assert "Default: TPoolQueueSize 256" in manual
+
+
+def apxs_of(work, version, minor):
+    """This httpd's apxs, with headers that lack what came after 2.4.49."""
+    include = work / f"include-{version}"
+    shutil.copytree(run("apxs -q INCLUDEDIR", work).strip(), include,
+                    ignore=shutil.ignore_patterns("mod_http2.h"))
+    run(f"sed -i -E 's/(define MODULE_MAGIC_NUMBER_MINOR) .*/\\1 {minor}/; "
+        r"s/\b(ap_thread_(create|current)|CONN_STATE_ASYNC_WAITIO)\b/no_&/' "
+        "ap_mmn.h httpd.h", include)
+    path = work / f"apxs-{version}"
+    path.write_text(f"""#!/bin/sh
+        case $2 in
+        HTTPD_VERSION) echo {version} ;;
+        INCLUDEDIR) echo {include} ;;
+        *) exec apxs "$@" ;;
+        esac""")
+    path.chmod(0o755)
+    return path
+
+
+def test_oldest_httpd_and_default_prefix(clone, work):
+    assert "httpd 2.4.49 or later is needed, and this is 2.4.6" in run(
+        "autoreconf -i && ! ./configure -q "
+        f"--with-apxs={apxs_of(work, '2.4.6', 23)}", clone)
+    stage = work / "stage"
+    run(f"./configure -q --with-apxs={apxs_of(work, '2.4.49', 110)} "
+        f"CFLAGS=-Werror && make install DESTDIR={stage}", clone)
+    assert all(name.startswith("usr/local/") for name in files(stage))
+    assert "[/usr/local/lib]" in run(
+        f"readelf -d {only(stage, 'mod_tpool.so')}", work)
+    check_server(clone / "mod_tpool/.libs/mod_tpool.so",
+                 clone / "lib/.libs/libtpool.so")
 
 
 class DebianHttpd(Service):
