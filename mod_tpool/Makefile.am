@@ -10,6 +10,7 @@ mod_tpool_la_SOURCES = \
 	advise.c advise.h \
 	api.c api.h \
 	asset.c asset.h \
+	backlog.c backlog.h \
 	board.c board.h \
 	compat.c compat.h \
 	connection.c connection.h \
@@ -22,6 +23,7 @@ mod_tpool_la_SOURCES = \
 	errand.c errand.h \
 	host.c host.h \
 	inplace.c inplace.h \
+	intake.c intake.h \
 	journal.c journal.h \
 	metric.c metric.h \
 	mod_tpool.c \
@@ -40,6 +42,8 @@ mod_tpool_la_SOURCES = \
 	setting.c setting.h \
 	slot.c slot.h \
 	snapshot.c snapshot.h \
+	spool.c spool.h \
+	stash.c stash.h \
 	status.c status.h \
 	template.c template.h \
 	tenancy.c tenancy.h \

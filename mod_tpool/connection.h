@@ -23,6 +23,9 @@ struct kept_t {
     crew_t *home; /* reads its requests */
     crew_t *crew; /* has it now, or is next to; NULL while the MPM has it */
 
+    void *job;   /* offload.c's, for the request that it has suspended */
+    void *spool; /* spool.c's, once it has had a pooled request */
+
     /* While it is suspended. */
     resume_fn resume;
     void *resume_arg;

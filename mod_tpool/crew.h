@@ -13,7 +13,10 @@ typedef struct {
     apr_uint32_t active;
     apr_uint32_t queued;
     apr_uint32_t kept; /* connections */
-    apr_uint32_t unused[12];
+    apr_uint32_t uploads;
+    apr_uint32_t spooled;
+    apr_uint64_t disk_bytes;
+    apr_uint32_t unused[8];
 } census_t;
 
 typedef struct {

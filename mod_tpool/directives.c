@@ -8,7 +8,8 @@
 #define ANYWHERE (RSRC_CONF | ACCESS_CONF)
 
 /* What <TPool> takes beside its settings, as defaults for its requests. */
-static const char *const defaults[] = { "TPoolPriority", "TPoolFairKey", NULL };
+static const char *const defaults[] = { "TPoolPriority", "TPoolFairKey",
+                                        "TPoolBuffering", NULL };
 
 /* The value may be several words, as in "10 s". */
 static const char *set_setting(cmd_parms *cmd, void *config, int count,
@@ -167,6 +168,10 @@ const command_rec directives[] = {
     AP_INIT_FLAG("TPoolStatusAdmin", section_set_flag,
                  (void *)APR_OFFSETOF(section_t, admin), ANYWHERE,
                  "whether the status page may change pools"),
+    AP_INIT_FLAG(
+        "TPoolBuffering", section_set_flag,
+        (void *)APR_OFFSETOF(section_t, buffering), ANYWHERE,
+        "whether to buffer for slow clients, which then hold no place"),
     AP_INIT_TAKE12("TPoolUse", section_set_use, NULL, ANYWHERE,
                    "the name of a pool, " POOL_NONE ", or expr=EXPRESSION"),
     AP_INIT_TAKE12("TPoolPriority", section_set_priority, NULL, ANYWHERE,

@@ -13,6 +13,11 @@
 /* What an HTTP/2 connection opens besides its socket: a pollset and a pipe. */
 #define FILES_PER_SESSION 3
 
+/* The most slow clients that a child buffers for. Each has its socket, a
+ * temporary file, and perhaps the file that it asked for. */
+#define MAX_STASHES 1024
+#define FILES_PER_STASH 3
+
 host_t host;
 
 static APR_OPTIONAL_FN_TYPE(http2_get_num_workers) * stream_workers;
@@ -201,8 +206,9 @@ static apr_uint32_t fit_files(tpool_ledger_t *ledger, const demand_t *demand,
     for (const server_rec *vhost = s; vhost; vhost = vhost->next) {
         own += 2;
     }
-    wanted =
-        own + running + room + FILES_PER_SESSION * (apr_uint64_t)host.sessions;
+    wanted = own + running + room
+             + FILES_PER_SESSION * (apr_uint64_t)host.sessions
+             + FILES_PER_STASH * (apr_uint64_t)MAX_STASHES;
     getrlimit(RLIMIT_NOFILE, &files);
     if (files.rlim_cur < wanted) {
         files.rlim_cur = least(wanted, files.rlim_max);
@@ -212,6 +218,11 @@ static apr_uint32_t fit_files(tpool_ledger_t *ledger, const demand_t *demand,
     spare = least(files.rlim_cur, wanted);
     spare -= least(own, spare / 2);
     spare -= least(running, spare / 2);
+    /* The queues come first, and keep a part of the rest as headroom. */
+    host.stashes = least(three_quarters(spare - least(demand->requests, spare))
+                             / FILES_PER_STASH,
+                         MAX_STASHES);
+    spare -= FILES_PER_STASH * host.stashes;
     if (spare < room) {
         host.file_hold = TPOOL_HOLDING(TPOOL_HOLD_FILE);
         shorten_queues(
@@ -263,7 +274,7 @@ void host_fit(tpool_ledger_t *ledger, server_rec *s, apr_pool_t *ptemp)
     if (host.offloads) {
         /* The headroom is for limits that are raised without a restart. */
         host.room = fit_files(ledger, &demand, 2 * demand.requests + 1024, s);
-        fit_accept_limit(host.room, s, ptemp);
+        fit_accept_limit(host.room + host.stashes, s, ptemp);
         APR_REGISTER_OPTIONAL_FN(http2_get_num_workers);
     }
 }

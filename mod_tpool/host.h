@@ -15,6 +15,7 @@ typedef struct {
     apr_uint32_t share;    /* of those, the most that one pool may hold */
     apr_uint32_t sessions; /* HTTP/2 connections that a child may move; or 0 */
     apr_uint32_t room;     /* for requests in pools, in a child that offloads */
+    apr_uint32_t stashes;  /* slow clients that such a child buffers for */
     unsigned file_hold; /* TPOOL_HOLD_FILE's bit, if descriptors are scarce */
 } host_t;
 

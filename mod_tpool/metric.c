@@ -95,5 +95,11 @@ const metric_t connection_metrics[] = {
       FIELD(census_t, active), 0 },
     { "queued", "tpool_keeper_queued", "", "Connections that wait for one",
       FIELD(census_t, queued), 0 },
+    { "uploads", "tpool_buffered_uploads", "", "Request bodies being taken in",
+      FIELD(census_t, uploads), 0 },
+    { "spooled", "tpool_buffered_responses", "", "Responses being spooled",
+      FIELD(census_t, spooled), 0 },
+    { "disk_bytes", "tpool_buffered_disk_bytes", "",
+      "The size of their temporary files", FIELD(census_t, disk_bytes), 0 },
     { 0 }
 };

@@ -8,11 +8,14 @@
 #include "dump.h"
 #include "errand.h"
 #include "host.h"
+#include "intake.h"
 #include "journal.h"
 #include "registry.h"
 #include "route.h"
 #include "section.h"
 #include "session.h"
+#include "spool.h"
+#include "stash.h"
 #include "status.h"
 #include "tunnel.h"
 
@@ -88,6 +91,7 @@ static apr_status_t start_keeping(apr_uint32_t member, server_rec *s,
         host.sessions ? session_init(census, pchild) : APR_SUCCESS;
 
     slot_init(s);
+    stash_init(census, pchild);
     return rv == APR_SUCCESS ? connection_init(census, pchild) : rv;
 }
 
@@ -138,10 +142,12 @@ static void register_hooks(apr_pool_t *p)
     directives_hooks();
     dismiss_hooks();
     dump_hooks();
+    intake_hooks();
     journal_hooks();
     registry_hooks();
     route_hooks();
     session_hooks();
+    spool_hooks();
     status_hooks();
     tunnel_hooks();
 }

@@ -4,6 +4,8 @@
 #include "entry.h"
 #include "host.h"
 #include "inplace.h"
+#include "intake.h"
+#include "spool.h"
 #include "tenancy.h"
 
 #include <http_protocol.h>
@@ -54,7 +56,6 @@ static int unwind(job_t *job, request_rec *r)
 int offload_through_rewrite(place_t *place)
 {
     request_rec *r = place->r;
-    const kept_t *kept;
     job_t *job;
     int result;
 
@@ -63,8 +64,7 @@ int offload_through_rewrite(place_t *place)
     if (!r->next || r->next->output_filters) {
         return result;
     }
-    kept = connection_get(r->connection);
-    job = kept->resume_arg;
+    job = connection_get(r->connection)->job;
     r->next->output_filters = job->filters;
     return unwind(job, r);
 }
@@ -103,12 +103,14 @@ static void resume(void *arg, int lost)
                            TPOOL_TICKET_NO_THREAD);
     }
     connection_begin(job->kept, r);
+    spool_begin(place);
     place->crew = &place->pool->crew;
     r->handler = job->handler;
     apr_thread_mutex_lock(r->invoke_mtx);
     result = place_serve(place, job->waited);
     r->handler = handler;
     if (result == SUSPENDED) {
+        spool_give_up(r->connection);
         r->connection->cs->state = CONN_STATE_SUSPENDED;
     }
     apr_thread_mutex_unlock(r->invoke_mtx);
@@ -162,14 +164,14 @@ static void watch_for_hangup(job_t *job)
     }
 }
 
-int offload_serve(place_t *place)
+/* Suspend the connection, and ask for a place. Returns zero for a refusal,
+ * after which the decision's hold is still to be undone. */
+static int ask_for_place(job_t *job)
 {
-    request_rec *r = place->r;
-    kept_t *kept = connection_get(r->connection);
-    job_t *job = apr_palloc(r->pool, sizeof(*job));
+    place_t *place = job->place;
+    kept_t *kept = job->kept;
     tpool_ticket_e state;
 
-    *job = (job_t){ .place = place, .kept = kept, .handler = r->handler };
     place->ticket = (tpool_ticket_t){ .notify = on_decided,
                                       .arg = job,
                                       .holds = host.file_hold };
@@ -177,13 +179,12 @@ int offload_serve(place_t *place)
     /* One hold is this thread's, and one is the decision's. */
     connection_suspend(kept, NULL, resume, job);
     connection_hold(kept);
-    state = entry_make(&place->pool, &place->ticket, r);
+    state = entry_make(&place->pool, &place->ticket, place->r);
+    kept->resume_crew = &place->pool->crew;
     if (state != TPOOL_TICKET_RUNNING && state != TPOOL_TICKET_WAITING) {
-        connection_unsuspend(kept);
-        return inplace_run(place);
+        return 0;
     }
 
-    kept->resume_crew = &place->pool->crew;
     pool_fit_crew(place->pool);
     job->waited = state == TPOOL_TICKET_WAITING;
     if (!job->waited) {
@@ -191,6 +192,39 @@ int offload_serve(place_t *place)
     }
     else if (place_is_droppable(place)) {
         watch_for_hangup(job);
+    }
+    return 1;
+}
+
+static void on_taken_in(void *arg, int lost)
+{
+    job_t *job = arg;
+    request_rec *r = job->place->r;
+
+    (void)lost;
+    if (r->connection->aborted) {
+        finish(r, HTTP_BAD_REQUEST);
+    }
+    else if (!ask_for_place(job)) {
+        connection_release(job->kept);
+    }
+}
+
+int offload_serve(place_t *place)
+{
+    request_rec *r = place->r;
+    kept_t *kept = connection_get(r->connection);
+    job_t *job = apr_palloc(r->pool, sizeof(*job));
+    intake_t *intake = intake_begin(place);
+
+    *job = (job_t){ .place = place, .kept = kept, .handler = r->handler };
+    kept->job = job;
+    if (intake) {
+        intake_suspend(intake, kept, on_taken_in, job);
+    }
+    else if (!ask_for_place(job)) {
+        connection_unsuspend(kept);
+        return inplace_run(place);
     }
     return unwind(job, r);
 }

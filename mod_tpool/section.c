@@ -33,6 +33,8 @@ void *section_merge(apr_pool_t *p, void *base, void *add)
     merged->use = merged->use ? merged->use : outer->use;
     merged->key = merged->key ? merged->key : outer->key;
     merged->admin = merged->admin ? merged->admin : outer->admin;
+    merged->buffering =
+        merged->buffering ? merged->buffering : outer->buffering;
     if (!merged->priorities) {
         merged->priorities = outer->priorities;
     }
@@ -241,6 +243,13 @@ void section_rank(tpool_ticket_t *ticket, request_rec *r, const pool_t *pool)
          */
         ticket->key = apr_siphash24(key, strlen(key), registry_salt()) | 1;
     }
+}
+
+int section_buffers(const request_rec *r, const pool_t *pool)
+{
+    flag_e flag = section_of(r)->buffering;
+
+    return (flag ? flag : pool->section->buffering) != FLAG_OFF;
 }
 
 int section_admin(const request_rec *r)

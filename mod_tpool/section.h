@@ -25,6 +25,7 @@ struct section_t {
     const apr_array_header_t *priorities;
     const ap_expr_info_t *key;
     flag_e admin;
+    flag_e buffering;
 };
 
 void *section_create(apr_pool_t *p, char *path);
@@ -47,6 +48,9 @@ pool_t *section_pool(request_rec *r);
 
 /* Set a ticket's priority and key, for a request in a pool. */
 void section_rank(tpool_ticket_t *ticket, request_rec *r, const pool_t *pool);
+
+/* Whether TPoolBuffering is on for a request in a pool. */
+int section_buffers(const request_rec *r, const pool_t *pool);
 
 /* Whether TPoolStatusAdmin is on for a request. */
 int section_admin(const request_rec *r);

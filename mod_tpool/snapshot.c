@@ -17,6 +17,9 @@ static census_t add_up(census_t *census, apr_uint32_t members)
         sum.active += apr_atomic_read32(&census[i].active);
         sum.queued += apr_atomic_read32(&census[i].queued);
         sum.kept += apr_atomic_read32(&census[i].kept);
+        sum.uploads += apr_atomic_read32(&census[i].uploads);
+        sum.spooled += apr_atomic_read32(&census[i].spooled);
+        sum.disk_bytes += apr_atomic_read64(&census[i].disk_bytes);
     }
     return sum;
 }

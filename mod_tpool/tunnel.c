@@ -58,14 +58,18 @@ static apr_status_t watch_status(ap_filter_t *f, apr_bucket_brigade *bb)
     return ap_pass_brigade(f->next, bb);
 }
 
+int tunnel_is_asked_for(const request_rec *r)
+{
+    return r->method_number == M_CONNECT
+           || apr_table_get(r->headers_in, "Upgrade");
+}
+
 void tunnel_watch(place_t *place)
 {
     request_rec *r = place->r;
     ap_filter_t *f;
 
-    if (r->main
-        || (r->method_number != M_CONNECT
-            && !apr_table_get(r->headers_in, "Upgrade"))) {
+    if (r->main || !tunnel_is_asked_for(r)) {
         return;
     }
     f = watcher_of(r->connection);

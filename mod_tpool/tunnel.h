@@ -10,6 +10,8 @@
 void tunnel_watch(place_t *place);
 void tunnel_unwatch(place_t *place);
 
+int tunnel_is_asked_for(const request_rec *r);
+
 void tunnel_hooks(void);
 
 #endif

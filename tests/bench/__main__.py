@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import advice, flood, handover, million, overhead, scrape
+from . import advice, flood, handover, million, overhead, scrape, slow
 from .lib import run as library
 from .options import Options
 from .signals import unwind_on_signals
@@ -17,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "million": million.run,
     "overhead": overhead.run,
     "scrape": scrape.run,
+    "slow": slow.run,
     "handover": handover.run,
 }
 

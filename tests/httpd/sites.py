@@ -18,8 +18,8 @@ OUTCOMES = ("completed", "rejected", "timed_out", "abandoned")
 # More than the kernel's socket buffers take, so that output stays pending.
 HUGE = 16 << 20
 
-# httpd counts a mapped file as memory, and blocks the handler until it is
-# sent. With sendfile the handler returns first.
+# In place, httpd counts a mapped file as memory, and blocks the handler until
+# it is sent. With sendfile the handler returns first.
 SENDFILE = "EnableSendfile on"
 
 MOD_STATUS = """

@@ -59,7 +59,7 @@ def test_running_request_keeps_its_place_until_its_handler_returns(
 
 
 def test_upload_cut_short_gives_its_place_back(serve):
-    site = serve(pool())
+    site = serve(pool(), "TPoolBuffering Off")
     client = site.connect().send("/p/app/", "POST", {"Content-Length": "99"})
     site.wait_pool("p", active=1)
     client.close()

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from rig import pattern, wait_until
-from sites import CLOSE, HUGE, SENDFILE, in_parallel, pool, use
+from sites import CLOSE, HUGE, in_parallel, pool, use
 
 
 def test_one_connection_visits_two_pools_and_none(serve):
@@ -55,7 +55,7 @@ def test_max_keep_alive_requests_applies(serve):
 
 
 def test_client_that_stops_reading_is_dropped_at_the_timeout(serve):
-    site = serve(pool(), SENDFILE, "Timeout 1")
+    site = serve(pool(), "Timeout 1")
     site.write("p/huge", pattern(HUGE))
     client = site.connect(receive_buffer=65536).send("/p/huge")
     site.settle(completed=1)
@@ -97,7 +97,7 @@ def test_connection_close_load_crashes_no_child(serve):
 
 @pytest.mark.parametrize("children", [1, 3])
 def test_mixed_clients_leave_no_place_or_descriptor_behind(serve, children):
-    site = serve(pool(threads=3, queue=6), SENDFILE, tls=True,
+    site = serve(pool(threads=3, queue=6), tls=True,
                  children=children, threads=16)
     site.write("p/large", pattern(1 << 20))
 

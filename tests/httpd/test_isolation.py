@@ -2,7 +2,7 @@
 import pytest
 
 from rig import pattern
-from sites import HUGE, SENDFILE, pool, statuses, use
+from sites import HUGE, pool, statuses, use
 
 
 def test_one_child_serves_others_behind_a_long_queue(serve, backend):
@@ -35,7 +35,7 @@ def test_waiting_on_a_kept_connection_holds_no_thread(serve, backend):
 
 
 def test_pending_output_holds_no_pool_thread(serve):
-    site = serve(pool(), SENDFILE, threads=2)
+    site = serve(pool(), threads=2)
     body = pattern(HUGE)
     site.write("p/large", body)
     slow = site.flood(4, "/p/large", receive_buffer=65536)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from rig import pattern, wait_until
-from sites import CLOSE, HUGE, SENDFILE, descriptors, pool, statuses, use
+from sites import CLOSE, HUGE, descriptors, pool, statuses, use
 
 
 def test_graceful_restart_finishes_what_was_accepted(serve, backend):
@@ -93,7 +93,7 @@ def test_100_reloads_under_load_lose_nothing(serve, backend):
 
 
 def test_graceful_stop_finishes_what_was_accepted(serve, backend):
-    site = serve(pool(), SENDFILE)
+    site = serve(pool())
     body = pattern(HUGE)
     site.write("p/huge", body)
     download = site.connect(receive_buffer=65536).send("/p/huge")
@@ -111,7 +111,8 @@ def test_graceful_stop_finishes_what_was_accepted(serve, backend):
 
 @pytest.mark.parametrize("end", ["stop", "restart"])
 def test_hard_stop_ends_connections_in_every_state(serve, end):
-    site = serve(pool(threads=2), SENDFILE, tls=True)
+    site = serve(pool(threads=2), "TPoolBuffering Off", "EnableSendfile on",
+                 tls=True)
     site.write("p/huge", pattern(HUGE))
     clients = [site.kept(), site.kept(tls=True), site.kept(), site.connect()]
     clients[2].sock.sendall(b"GET /half")
