@@ -86,12 +86,13 @@ static inline bool spin_record(spin_luck_t *luck, bool succeeded)
 static inline void spin_yield(unsigned *rounds)
 {
     if (*rounds < 16) {
-        ++*rounds;
         sched_yield();
     }
     else {
-        apr_sleep(50);
+        /* Longer and longer, so that a crowd leaves that thread a core. */
+        apr_sleep((apr_interval_time_t)50 << (*rounds - 16) / 8);
     }
+    *rounds += *rounds < 56;
 }
 
 /* A lock for brief work, which starts as 0. It costs one locked instruction,
