@@ -43,7 +43,8 @@ def draw_chart(path: Path, title: str,
     axes.secondary_yaxis("right").set_yticks(
         places, [f"{ratio:.2f}x" for ratio in ratios])
     axes.set_title(title)
-    figure.legend(loc="lower left", ncol=3, frameon=False)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=2,
+                ncol=3, frameon=False)
     # Text stays text, and the same figures give the same file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
         figure.savefig(path, format="svg", metadata={"Date": None})
