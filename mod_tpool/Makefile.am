@@ -14,6 +14,7 @@ mod_tpool_la_SOURCES = \
 	board.c board.h \
 	compat.c compat.h \
 	connection.c connection.h \
+	credit.h \
 	crew.c crew.h \
 	describe.c describe.h \
 	directives.c directives.h \
@@ -25,6 +26,7 @@ mod_tpool_la_SOURCES = \
 	inplace.c inplace.h \
 	intake.c intake.h \
 	journal.c journal.h \
+	lookout.c lookout.h \
 	metric.c metric.h \
 	mod_tpool.c \
 	module.h \

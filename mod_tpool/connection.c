@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "connection.h"
 #include "host.h"
+#include "lookout.h"
 
 #include <http_connection.h>
 #include <http_protocol.h>
@@ -24,6 +25,8 @@ static apr_uint32_t stopping;
 
 static void read_request(kept_t *kept);
 static void carry_on(kept_t *kept);
+static void let_go(kept_t *kept);
+static void resume_step(kept_t *kept);
 
 static kept_t *record_of(const conn_rec *c)
 {
@@ -70,7 +73,10 @@ static void hand_to(kept_t *kept, crew_t *crew, void (*step)(kept_t *))
     kept->step = step;
     kept->crew = crew;
     kept->lost = 0;
-    if (crew_give(crew, &kept->chore) != APR_SUCCESS) {
+    if (crew == &keepers && step == resume_step) {
+        lookout_give_first(crew, &kept->chore);
+    }
+    else if (crew_give(crew, &kept->chore) != APR_SUCCESS) {
         kept->crew = &keepers;
         kept->lost = 1;
         crew_give(&keepers, &kept->chore);
@@ -236,7 +242,7 @@ static void carry_on(kept_t *kept)
     conn_state_e state = kept->state.state;
 
     if (kept->resume) {
-        connection_release(kept);
+        let_go(kept);
         return;
     }
     if (state == CONN_STATE_SUSPENDED) {
@@ -280,10 +286,33 @@ static void call_resume(kept_t *kept)
     resume(kept->resume_arg, kept->lost);
 }
 
+/* A handler that runs on a keeper must not keep other connections waiting. */
 static void resume_step(kept_t *kept)
 {
+    int lent = kept->crew == &keepers;
+
+    if (lent) {
+        crew_lend(&keepers, 1);
+    }
     call_resume(kept);
+    if (lent) {
+        crew_lend(&keepers, -1);
+    }
     carry_on(kept);
+}
+
+/* Release this thread's hold. If the connection is to resume on this crew, and
+ * can, it does so here. */
+static void let_go(kept_t *kept)
+{
+    if (apr_atomic_read32(&kept->holds) != 1
+        || kept->resume_crew != kept->crew) {
+        connection_release(kept);
+        return;
+    }
+    apr_atomic_set32(&kept->holds, 0);
+    kept->lost = 0;
+    resume_step(kept);
 }
 
 void connection_suspend(kept_t *kept, crew_t *crew, resume_fn resume, void *arg)
@@ -386,11 +415,12 @@ apr_status_t connection_init(census_t *child_census, apr_pool_t *pchild)
                          .core = 1,
                          .max = host.threads,
                          .idle_timeout = apr_time_from_sec(60),
-                         .census = child_census };
+                         .census = child_census,
+                         .between = &lookout_promising };
     apr_status_t rv = crew_start(&keepers, &conf, pchild);
 
     if (rv == APR_SUCCESS) {
-        rv = poller_start(pchild);
+        rv = lookout_start(pchild);
     }
     if (rv == APR_SUCCESS) {
         census = child_census;

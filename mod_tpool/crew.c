@@ -29,7 +29,10 @@ apr_status_t crew_start(crew_t *crew, const crew_conf_t *conf,
     tpool_conf_t threads = TPOOL_CONF_DEFAULT;
     apr_status_t rv;
 
-    *crew = (crew_t){ .census = conf->census, .max = conf->max };
+    *crew = (crew_t){ .census = conf->census,
+                      .between = conf->between,
+                      .max = conf->max,
+                      .applied = conf->max };
     threads.name = conf->name;
     threads.core_threads = conf->core;
     threads.max_threads = conf->max;
@@ -50,19 +53,73 @@ apr_status_t crew_start(crew_t *crew, const crew_conf_t *conf,
     return rv;
 }
 
-static apr_status_t run_chore(void *arg, void **result)
+static apr_uint32_t size_of(crew_t *crew)
+{
+    return apr_atomic_read32(&crew->max) + apr_atomic_read32(&crew->lent);
+}
+
+/* Resizing the threads takes a lock, so it waits until the size matters. */
+static void apply_size(crew_t *crew, apr_uint32_t unfinished)
+{
+    apr_uint32_t size = size_of(crew);
+    apr_uint32_t applied = apr_atomic_read32(&crew->applied);
+    tpool_conf_t threads;
+
+    if (size == applied || (unfinished <= size && unfinished <= applied)) {
+        return;
+    }
+    apr_thread_mutex_lock(crew->lock);
+    tpool_conf_get(crew->threads, &threads);
+    do {
+        size = size_of(crew);
+        apr_atomic_set32(&crew->applied, size);
+    } while (size != size_of(crew));
+    threads.max_threads =
+        size > threads.core_threads ? size : threads.core_threads;
+    tpool_conf_set(crew->threads, &threads);
+    apr_thread_mutex_unlock(crew->lock);
+}
+
+/* While this thread is a lookout: its crew, and the chore that it found. */
+static _Thread_local struct {
+    const crew_t *crew;
+    chore_t *chore;
+} lookout;
+
+/* Chores that are given meanwhile must find a thread, so one stays free. */
+static chore_t *look_for_chore(crew_t *crew)
+{
+    apr_atomic_inc32(&crew->lookouts);
+    lookout.crew = crew;
+    lookout.chore = NULL;
+    while (!lookout.chore
+           && apr_atomic_read32(&crew->unfinished) < size_of(crew)
+           && crew->between->look()) {
+    }
+    lookout.crew = NULL;
+    apr_atomic_dec32(&crew->lookouts);
+    if (!lookout.chore) {
+        crew->between->rest();
+    }
+    return lookout.chore;
+}
+
+static apr_status_t run_chores(void *arg, void **result)
 {
     chore_t *chore = arg;
     crew_t *crew = chore->crew;
-    apr_uint32_t now = milliseconds();
 
     (void)result;
-    __atomic_store_n(&crew->started_at, now, __ATOMIC_RELAXED);
-    __atomic_store_n(&crew->delay, now - chore->given_at, __ATOMIC_RELAXED);
     apr_atomic_dec32(&crew->census->queued);
-    apr_atomic_inc32(&crew->census->active);
-    chore->run(chore);
-    apr_atomic_dec32(&crew->census->active);
+    do {
+        apr_uint32_t now = milliseconds();
+
+        __atomic_store_n(&crew->started_at, now, __ATOMIC_RELAXED);
+        __atomic_store_n(&crew->delay, now - chore->given_at, __ATOMIC_RELAXED);
+        apr_atomic_inc32(&crew->census->active);
+        chore->run(chore);
+        apr_atomic_dec32(&crew->census->active);
+    } while (crew->between && (chore = look_for_chore(crew)));
     apr_atomic_dec32(&crew->unfinished);
     return APR_SUCCESS;
 }
@@ -73,9 +130,13 @@ apr_status_t crew_give(crew_t *crew, chore_t *chore)
 
     chore->crew = crew;
     chore->given_at = milliseconds();
-    apr_atomic_inc32(&crew->unfinished);
+    if (lookout.crew == crew && !lookout.chore) {
+        lookout.chore = chore;
+        return APR_SUCCESS;
+    }
+    apply_size(crew, apr_atomic_inc32(&crew->unfinished) + 1);
     apr_atomic_inc32(&crew->census->queued);
-    rv = tpool_execute(crew->threads, run_chore, chore);
+    rv = tpool_execute(crew->threads, run_chores, chore);
     if (rv != APR_SUCCESS) {
         apr_atomic_dec32(&crew->census->queued);
         apr_atomic_dec32(&crew->unfinished);
@@ -83,37 +144,18 @@ apr_status_t crew_give(crew_t *crew, chore_t *chore)
     return rv;
 }
 
-static apr_uint32_t size_of(crew_t *crew)
-{
-    return apr_atomic_read32(&crew->max) + apr_atomic_read32(&crew->lent);
-}
-
-static void apply_size(crew_t *crew)
-{
-    tpool_conf_t threads;
-
-    apr_thread_mutex_lock(crew->lock);
-    tpool_conf_get(crew->threads, &threads);
-    threads.max_threads = size_of(crew);
-    if (threads.max_threads < threads.core_threads) {
-        threads.max_threads = threads.core_threads;
-    }
-    tpool_conf_set(crew->threads, &threads);
-    apr_thread_mutex_unlock(crew->lock);
-}
-
 void crew_resize(crew_t *crew, apr_uint32_t max)
 {
     if (apr_atomic_read32(&crew->max) != max) {
         apr_atomic_set32(&crew->max, max);
-        apply_size(crew);
+        apply_size(crew, apr_atomic_read32(&crew->unfinished));
     }
 }
 
 void crew_lend(crew_t *crew, int threads)
 {
     apr_atomic_add32(&crew->lent, (apr_uint32_t)threads);
-    apply_size(crew);
+    apply_size(crew, apr_atomic_read32(&crew->unfinished));
 }
 
 int crew_saturated(crew_t *crew)
@@ -121,6 +163,7 @@ int crew_saturated(crew_t *crew)
     apr_uint32_t started_at = apr_atomic_read32(&crew->started_at);
 
     return apr_atomic_read32(&crew->unfinished) >= size_of(crew)
+           && !apr_atomic_read32(&crew->lookouts)
            && (milliseconds() - started_at >= STALLED
                || apr_atomic_read32(&crew->delay) >= DELAYED);
 }

@@ -19,21 +19,33 @@ typedef struct {
     apr_uint32_t unused[8];
 } census_t;
 
+/* What a thread does between chores, as a lookout. */
+typedef struct {
+    /* Wait briefly, and perhaps give the crew a chore, which this thread then
+     * takes. Returns zero to let the thread sleep. */
+    int (*look)(void);
+    void (*rest)(void); /* before it sleeps */
+} between_t;
+
 typedef struct {
     const char *name;
     apr_uint32_t core;
     apr_uint32_t max;
     apr_interval_time_t idle_timeout;
     census_t *census;
+    const between_t *between; /* or NULL */
 } crew_conf_t;
 
 typedef struct {
     tpool_t *threads;
     census_t *census;
+    const between_t *between;
     apr_thread_mutex_t *lock; /* for applying the next two */
     apr_uint32_t max;
     apr_uint32_t lent;
-    apr_uint32_t unfinished; /* chores, queued or running */
+    apr_uint32_t applied;    /* the size that `threads` has */
+    apr_uint32_t unfinished; /* chores, queued or running, and lookouts */
+    apr_uint32_t lookouts;
     apr_uint32_t started_at; /* when one last started, in wrapping ms */
     apr_uint32_t delay;      /* how long that one had waited, in ms */
 } crew_t;
@@ -43,6 +55,7 @@ struct chore_t {
     void (*run)(chore_t *chore); /* may free the chore, or give it again */
     void *owner;
     crew_t *crew;
+    chore_t *next; /* for whoever holds it back */
     apr_uint32_t given_at;
 };
 

@@ -5,6 +5,7 @@
 #include "host.h"
 #include "inplace.h"
 #include "intake.h"
+#include "lookout.h"
 #include "spool.h"
 #include "tenancy.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     const char *handler;  /* the core resets r->handler when the hook returns */
     ap_filter_t *filters; /* see unwind() */
     int waited;
+    int expected; /* by the lookouts */
     apr_uint32_t decided;
 } job_t;
 
@@ -102,9 +104,12 @@ static void resume(void *arg, int lost)
         tpool_budget_leave(place->pool->budget, &place->ticket,
                            TPOOL_TICKET_NO_THREAD);
     }
+    if (job->expected) {
+        lookout_expect(-1);
+    }
     connection_begin(job->kept, r);
     spool_begin(place);
-    place->crew = &place->pool->crew;
+    place->crew = job->kept->crew;
     r->handler = job->handler;
     apr_thread_mutex_lock(r->invoke_mtx);
     result = place_serve(place, job->waited);
@@ -126,11 +131,23 @@ static void stop_watching(kept_t *kept)
     }
 }
 
+/* Moving a quick handler to the pool's threads costs more than running it. */
+static void choose_crew(const job_t *job)
+{
+    pool_t *pool = job->place->pool;
+    kept_t *kept = job->kept;
+
+    if (!credit_is_good(&pool->credit) || crew_saturated(kept->home)) {
+        pool_fit_crew(pool);
+        kept->resume_crew = &pool->crew;
+    }
+}
+
 static void on_decided(tpool_ticket_t *ticket)
 {
     job_t *job = ticket->arg;
 
-    pool_fit_crew(job->place->pool);
+    choose_crew(job);
     apr_atomic_set32(&job->decided, 1);
     stop_watching(job->kept);
     connection_release(job->kept);
@@ -177,17 +194,21 @@ static int ask_for_place(job_t *job)
                                       .holds = host.file_hold };
 
     /* One hold is this thread's, and one is the decision's. */
-    connection_suspend(kept, NULL, resume, job);
+    connection_suspend(kept, kept->home, resume, job);
     connection_hold(kept);
     state = entry_make(&place->pool, &place->ticket, place->r);
-    kept->resume_crew = &place->pool->crew;
     if (state != TPOOL_TICKET_RUNNING && state != TPOOL_TICKET_WAITING) {
+        kept->resume_crew = &place->pool->crew;
         return 0;
     }
 
-    pool_fit_crew(place->pool);
     job->waited = state == TPOOL_TICKET_WAITING;
+    if (job->waited && credit_is_good(&place->pool->credit)) {
+        job->expected = 1;
+        lookout_expect(1);
+    }
     if (!job->waited) {
+        choose_crew(job);
         connection_release(kept);
     }
     else if (place_is_droppable(place)) {

@@ -14,6 +14,10 @@
 
 #include <poll.h>
 
+/* A pool is quick while two handlers in three take less, in microseconds. */
+#define QUICK 200
+#define SLOW_COST 2
+
 place_t *place_make(request_rec *r, pool_t *pool)
 {
     place_t *place = apr_pcalloc(r->pool, sizeof(*place));
@@ -101,6 +105,7 @@ void place_unlist(place_t *place)
 static int run(const place_t *place)
 {
     request_rec *r = place->r;
+    apr_time_t began = tpool_now();
     tenancy_t tenancy;
     int result;
 
@@ -112,6 +117,8 @@ static int run(const place_t *place)
     result = result == DECLINED ? HTTP_INTERNAL_SERVER_ERROR : result;
     tpool_run_pool_post_handler(r, place->pool, result);
     tenancy_end(&tenancy);
+    credit_note(&place->pool->credit,
+                tpool_now() - began > QUICK ? SLOW_COST : 0);
     return result;
 }
 

@@ -7,13 +7,12 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
-#define BATCH 128
 #define NEVER APR_INT64_MAX
-#define WAKE_EVENT APR_UINT64_MAX
+#define ALARM_EVENT APR_UINT64_MAX
 
 /* A client that was just told to keep its connection may be sending its next
  * request, which a close would lose. */
@@ -34,7 +33,8 @@ typedef struct {
 
 static struct {
     int epoll;
-    int wake;
+    int timer;
+    void (*loop)(void);
     apr_thread_mutex_t *lock; /* for all below */
     apr_thread_cond_t *emptied;
     apr_pool_t *memory;
@@ -43,7 +43,7 @@ static struct {
     apr_uint32_t watches;
     apr_uint32_t turn;
     lane_t *lanes;
-    apr_time_t alarm; /* the thread wakes by then */
+    apr_time_t alarm; /* the timer rings by then */
     int stopping;
     int shut;
     int done;
@@ -113,11 +113,23 @@ static apr_time_t deadline_of(const lane_t *lane, const watch_t *watch)
     return lane->timeout < 0 ? NEVER : watch->since + lane->timeout;
 }
 
+/* Setting the timer also silences it. */
+static void set_alarm(apr_time_t deadline)
+{
+    struct itimerspec when = { 0 };
+
+    if (deadline != NEVER) {
+        when.it_value.tv_sec = apr_time_sec(deadline);
+        when.it_value.tv_nsec = apr_time_usec(deadline) * 1000 + 1;
+    }
+    poller.alarm = deadline;
+    timerfd_settime(poller.timer, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
 static void wake_by(apr_time_t deadline)
 {
     if (deadline < poller.alarm) {
-        poller.alarm = deadline;
-        eventfd_write(poller.wake, 1);
+        set_alarm(deadline);
     }
 }
 
@@ -177,87 +189,75 @@ int poller_unpark(watch_t *watch)
     return taken;
 }
 
-static int take_ready(firing_t *firings, const struct epoll_event *events,
-                      int count)
+/* Takes up to POLLER_BATCH, and sets the alarm by those that are left. */
+static int take_expired(firing_t *firings)
 {
+    apr_time_t now = tpool_now();
+    apr_time_t alarm = NEVER;
     int taken = 0;
 
-    for (int i = 0; i < count; i++) {
-        apr_uint64_t name = events[i].data.u64;
-        watch_t *watch;
-        eventfd_t wakes;
-
-        if (name == WAKE_EVENT) {
-            eventfd_read(poller.wake, &wakes);
-            continue;
-        }
-        watch = *slot_of((int)(apr_uint32_t)name);
-        if (watch && watch->turn == name >> 32 && take(watch)) {
-            firings[taken++] = (firing_t){ watch, 0 };
-        }
-    }
-    return taken;
-}
-
-/* Takes up to BATCH, and sets the alarm by those that are left. */
-static int take_expired(firing_t *firings, apr_time_t now)
-{
-    int taken = 0;
-
-    poller.alarm = NEVER;
     for (lane_t *lane = poller.lanes; lane; lane = lane->next) {
         while (!APR_RING_EMPTY(&lane->watches, watch_t, link)) {
             watch_t *watch = APR_RING_FIRST(&lane->watches);
             apr_time_t deadline = deadline_of(lane, watch);
 
-            if (deadline > now || taken == BATCH) {
-                poller.alarm =
-                    deadline < poller.alarm ? deadline : poller.alarm;
+            if (deadline > now || taken == POLLER_BATCH) {
+                alarm = deadline < alarm ? deadline : alarm;
                 break;
             }
             take(watch);
             firings[taken++] = (firing_t){ watch, 1 };
         }
     }
+    /* At the end it rings for good, and so wakes every thread that polls. */
+    set_alarm(poller.done ? 0 : alarm);
     return taken;
 }
 
-static int milliseconds_to_alarm(apr_time_t now)
+static int take_ready(firing_t *firings, const struct epoll_event *events,
+                      int count)
 {
-    apr_time_t left;
+    int rang = 0;
+    int taken = 0;
 
-    if (poller.alarm == NEVER) {
-        return -1;
+    for (int i = 0; i < count; i++) {
+        apr_uint64_t name = events[i].data.u64;
+        watch_t *watch =
+            name == ALARM_EVENT ? NULL : *slot_of((int)(apr_uint32_t)name);
+
+        rang |= name == ALARM_EVENT;
+        if (watch && watch->turn == name >> 32 && take(watch)) {
+            firings[taken++] = (firing_t){ watch, 0 };
+        }
     }
-    left = poller.alarm > now ? (poller.alarm - now + 999) / 1000 : 0;
-    return left < APR_INT32_MAX ? (int)left : APR_INT32_MAX;
+    return rang ? taken + take_expired(firings + taken) : taken;
+}
+
+int poller_poll(int most, int milliseconds)
+{
+    struct epoll_event events[POLLER_BATCH];
+    firing_t firings[2 * POLLER_BATCH];
+    int count = epoll_wait(poller.epoll, events, most, milliseconds);
+    int taken;
+
+    if (count <= 0) {
+        return 0;
+    }
+    apr_thread_mutex_lock(poller.lock);
+    taken = take_ready(firings, events, count);
+    count = poller.done ? -1 : count;
+    apr_thread_mutex_unlock(poller.lock);
+    for (int i = 0; i < taken; i++) {
+        firings[i].watch->fire(firings[i].watch, firings[i].timed_out);
+    }
+    return count;
 }
 
 static apr_status_t poll_loop(void *arg, void **result)
 {
-    struct epoll_event events[BATCH];
-    firing_t firings[2 * BATCH];
-    int timeout = -1;
-    int done = 0;
-
     (void)arg;
     (void)result;
-    while (!done) {
-        int count = epoll_wait(poller.epoll, events, BATCH, timeout);
-        apr_time_t now = tpool_now();
-
-        apr_thread_mutex_lock(poller.lock);
-        count = take_ready(firings, events, count);
-        if (poller.alarm <= now) {
-            count += take_expired(firings + count, now);
-        }
-        timeout = milliseconds_to_alarm(now);
-        done = poller.done;
-        apr_thread_mutex_unlock(poller.lock);
-        for (int i = 0; i < count; i++) {
-            firings[i].watch->fire(firings[i].watch, firings[i].timed_out);
-        }
-    }
+    poller.loop();
     return APR_SUCCESS;
 }
 
@@ -287,23 +287,24 @@ static apr_status_t poller_stop(void *unused)
         apr_thread_cond_wait(poller.emptied, poller.lock);
     }
     poller.done = 1;
+    set_alarm(0);
     apr_thread_mutex_unlock(poller.lock);
-    eventfd_write(poller.wake, 1);
     return APR_SUCCESS;
 }
 
-apr_status_t poller_start(apr_pool_t *pchild)
+apr_status_t poller_start(void (*loop)(void), apr_pool_t *pchild)
 {
-    struct epoll_event event = { .events = EPOLLIN, .data.u64 = WAKE_EVENT };
+    struct epoll_event event = { .events = EPOLLIN, .data.u64 = ALARM_EVENT };
     tpool_conf_t conf = TPOOL_CONF_DEFAULT;
     tpool_t *thread;
     apr_status_t rv;
 
+    poller.loop = loop;
     poller.alarm = NEVER;
     poller.epoll = epoll_create1(EPOLL_CLOEXEC);
-    poller.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (poller.epoll < 0 || poller.wake < 0
-        || epoll_ctl(poller.epoll, EPOLL_CTL_ADD, poller.wake, &event) != 0) {
+    poller.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (poller.epoll < 0 || poller.timer < 0
+        || epoll_ctl(poller.epoll, EPOLL_CTL_ADD, poller.timer, &event) != 0) {
         return errno;
     }
     apr_pool_create(&poller.memory, pchild);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The one thread of a child that waits on its kept sockets. It only polls and
- * times. Any thread may call these functions. */
+/* Waiting on a child's kept sockets. Any thread may call these functions. */
 #ifndef TPOOL_POLLER_H
 #define TPOOL_POLLER_H
 
@@ -18,7 +17,8 @@ typedef enum {
 
 typedef struct watch_t watch_t;
 
-/* Runs on the poller's thread, once for each park. It must not block. */
+/* Runs on the thread that polls, once for each park. It must not
+ * block. */
 typedef void (*watch_fn)(watch_t *watch, int timed_out);
 
 struct watch_t {
@@ -34,7 +34,8 @@ struct watch_t {
     int registered;
 };
 
-apr_status_t poller_start(apr_pool_t *pchild);
+/* `loop` is the poller's own thread, which only polls and times. */
+apr_status_t poller_start(void (*loop)(void), apr_pool_t *pchild);
 
 /* Bracket the life of a kept socket. Parking adds it too. Only an unparked one
  * may be removed. */
@@ -47,6 +48,12 @@ apr_status_t poller_park(watch_t *watch, watch_e what,
 
 /* Returns non-zero if the watch was parked, and so will not fire. */
 int poller_unpark(watch_t *watch);
+
+#define POLLER_BATCH 128
+
+/* Wait for at most so many events, and fire their watches on this thread.
+ * Returns how many came, or -1 once the poller has stopped. */
+int poller_poll(int most, int milliseconds);
 
 /* The child is stopping. Unless gracefully, shut every socket. */
 void poller_stopping(int graceful);

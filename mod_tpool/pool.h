@@ -3,6 +3,7 @@
 #ifndef TPOOL_POOL_H
 #define TPOOL_POOL_H
 
+#include "credit.h"
 #include "crew.h"
 
 #define POOL_NONE "none"
@@ -51,6 +52,7 @@ struct tpool_pool_t {
 
     /* In a child. */
     crew_t crew;
+    credit_t credit; /* good while its handlers are quick */
 };
 
 /* This generation's pools, in the order of their definition. */

@@ -3,6 +3,7 @@
 #include "connection.h"
 #include "dismiss.h"
 #include "host.h"
+#include "lookout.h"
 
 #include <http_connection.h>
 #include <http_protocol.h>
@@ -65,7 +66,8 @@ apr_status_t session_init(census_t *census, apr_pool_t *pchild)
     crew_conf_t conf = { .name = "http2",
                          .max = host.sessions,
                          .idle_timeout = apr_time_from_sec(60),
-                         .census = census };
+                         .census = census,
+                         .between = &lookout_passing };
 
     return crew_start(&sessions, &conf, pchild);
 }
