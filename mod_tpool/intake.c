@@ -112,11 +112,17 @@ static void follow(intake_t *in, const char *data, apr_size_t length)
     }
 }
 
-/* Move what was read to the stash. Returns whether there was anything. */
+/* Move what was read to the stash. Returns whether it moved any. */
 static int store(intake_t *in)
 {
+    apr_off_t have;
     int any = 0;
 
+    /* The last read stays as it is, so a small body needs no stash. */
+    apr_brigade_length(in->rest, 0, &have);
+    if (in->part == PART_BODY && have == in->left) {
+        in->part = PART_NONE;
+    }
     while (!APR_BRIGADE_EMPTY(in->rest) && in->part != PART_NONE) {
         apr_bucket *b = APR_BRIGADE_FIRST(in->rest);
         const char *data;

@@ -152,7 +152,7 @@ def _fast_clients(origin: Httpd, options: Options) -> None:
                                   ("proxied", "/app/100m", False)]:
             before = _written(on)
             ratios = [_download(off, target, tls) / _download(on, target, tls)
-                      for _ in range(3 if options.short else 7)]
+                      for _ in range(3 if options.short else 15)]
             share = (_written(on) - before) / len(large) / len(ratios)
             rows.append((f"100 MB {name}", spread(ratios, ".2f"),
                          f"{share:.1%}"))

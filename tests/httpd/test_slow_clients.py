@@ -1,13 +1,15 @@
 """A client that sends or reads slowly holds no place."""
 import os
+import random
 import resource
 import tempfile
+import time
 
 import psutil
 import pytest
 
 from rig import Closed, encode_request, pattern, wait_until
-from sites import CLOSE, descriptors, pool
+from sites import CLOSE, descriptors, in_parallel, pool
 
 MB = 1 << 20
 SMALL_BUFFERS = "SendBufferSize 16384"
@@ -358,3 +360,20 @@ def test_directive_turns_it_off(serve, in_pool, in_location, holds):
     site.wait_connections(uploads=1 - holds, spooled=1 - holds)
     assert finish_upload(*upload).body == pattern(1000)
     assert reader.read().body == pattern(MB)
+
+
+def test_handlers_and_the_pump_never_mix_up_their_bytes(serve):
+    site = serve(pool(threads=4), SMALL_BUFFERS, tls=True)
+
+    def visit(seed):
+        dice = random.Random(seed)
+        client = site.connect(seed % 2 == 0, receive_buffer=32768)
+        for _ in range(12):
+            body = pattern(dice.randrange(1, MB))
+            client.send("/p/app/?chunks=20", "POST", body=body)
+            # About as long as a handler waits, so that either may come first.
+            time.sleep(dice.uniform(0, 0.05))
+            assert client.read().body == body
+    in_parallel(8, visit)
+    site.settle(completed=96)
+    wait_nothing_buffered(site)
