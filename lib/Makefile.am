@@ -36,6 +36,7 @@ libtpool_la_SOURCES = \
 	idle.c \
 	invoke.c \
 	job.h \
+	knee.c knee.h \
 	lanes.c lanes.h \
 	ledger.c ledger.h \
 	meter.c meter.h \

@@ -1,32 +1,31 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Below a backend's capacity, run time is level and throughput follows the
- * limit. Above it, only run time grows. So the sizer tries a limit, compares
- * the mean run time with the unloaded one, and steps up, holds or steps down.
+/* The sizer measures in short trials, and after each sets the limit to the
+ * knee's likeliest place. Now and then it tries a place that is less likely but
+ * not ruled out, so it probes only as far and as often as there is doubt.
  *
- * The unloaded time is itself in doubt, in two ways. It may have been measured
- * under load, so a probe now and then tries a lower limit. And the work may
- * have become slower whatever the load, which shows when stepping down does not
- * help. */
+ * It starts at the maximum, and stays there until it has cause to leave. */
 #include "sizer.h"
 
 #include <math.h>
 
-#define FIRST_LIMIT 16
+/* The numbers here and in knee.c are fitted to the simulations of
+ * tests/unit/test_sizer.c. */
+#define SHORTEST_TRIAL 3e4
+#define FEWEST_RUNS 8
+#define RUNS_FOR_VARIETY 10
+#define EARLY_TRIALS 30
 
-/* Run time, as a multiple of the unloaded one. */
-#define GROW_BELOW 1.05
-#define AIM 1.1
-#define SHRINK_ABOVE 1.2
+#define PROBE_SPACING 6 /* trials */
+#define PROBE_ODDS 0.08
 
-/* A trial ends once its mean is this exact, or it has lasted long. */
-#define EXACT 0.03
-#define FEWEST_RUNS 10
-#define SHORT_TRIAL apr_time_from_msec(50)
-#define LONG_TRIAL apr_time_from_msec(700)
+/* As multiples of the limit. */
+#define PROBE_UP 1.22
+#define PROBE_DOWN 0.5
+#define STEP_UP 1.35 /* after a first step of PROBE_UP */
+#define STEP_DOWN 0.35
 
-#define PROBE_DEPTH 0.7
-#define PROBE_TRIALS 20
-#define PROBE_SPACING apr_time_from_sec(5)
+/* Without a queue, a place is often free just before the next arrival. */
+#define PRESSED 0.85
 
 static apr_uint32_t within(const tpool_budget_conf_t *conf, double limit)
 {
@@ -37,132 +36,152 @@ static apr_uint32_t within(const tpool_budget_conf_t *conf, double limit)
 apr_uint32_t sizer_start(sizer_t *sizer, const tpool_budget_conf_t *conf,
                          apr_uint32_t limit)
 {
-    if (!limit) {
+    int is_cut = limit && limit < sizer->knee.most;
+
+    if (!limit || sizer->knee.most != conf->max_running) {
         *sizer = (sizer_t){ 0 };
+        knee_start(&sizer->knee, conf->max_running);
     }
-    return within(conf, limit ? limit : FIRST_LIMIT);
+    return is_cut ? within(conf, limit) : conf->max_running;
 }
 
-static double grow(sizer_t *sizer, apr_uint32_t limit)
+void sizer_tick(sizer_t *sizer, apr_time_t now, double running)
 {
-    sizer->growth = fmin(fmax(2 * sizer->growth, 0.1), 0.5);
-    return limit + fmax(1, limit * sizer->growth);
+    /* The clock is read before the lock is taken. */
+    if (now > sizer->ticked) {
+        double time = sizer->ticked ? (double)(now - sizer->ticked) : 0;
+
+        sizer->trial.length += time;
+        sizer->trial.busy += time * running;
+        sizer->trial.crowded += time * running * running;
+        sizer->ticked = now;
+    }
 }
 
-static double shrink(sizer_t *sizer, const scene_t *scene, double run)
+/* Whether to cut a limit that the load does not reach. */
+static int has_cause(const sizer_t *sizer, const scene_t *scene, double load)
 {
+    const trial_t *trial = &sizer->trial;
+
+    /* A fixed number of clients never shows how a lighter load would run, so
+     * doubt is cause enough, if the queue can hold them. */
+    if (load - trial->busy / trial->length < 0.02
+        && load < scene->conf->queue_size) {
+        return knee_odds_below(&sizer->knee, 0.8 * load) > 0.2;
+    }
+    /* A few long runs raise both the load and the run time by chance. */
+    return sizer->trials > PROBE_SPACING
+           && knee_odds_below(&sizer->knee,
+                              fmax(load / 1.5 - 2 * sqrt(load), 1))
+                  > 0.99;
+}
+
+static double choose(const sizer_t *sizer, const scene_t *scene, double load)
+{
+    const knee_t *knee = &sizer->knee;
     double limit = scene->limit;
-    double before = sizer->high_limit;
-    int is_new = !sizer->high_limit || run > SHRINK_ABOVE * sizer->high_run;
-    int is_far =
-        limit <= PROBE_DEPTH * before || scene->limit == within(scene->conf, 0);
+    double best = knee_limit(knee, 0.5);
+    apr_uint64_t turn = sizer->trials % PROBE_SPACING;
 
-    sizer->growth = 0;
-    if (is_far && !is_new && run > sizer->high_run * cbrt(limit / before)) {
-        /* The load is not the cause. A probe will check this soon. */
-        sizer->base = run;
-        sizer->high_limit = sizer->probe_in = 0;
-        sizer->probe_at = 0;
-        return before;
+    if (load < PRESSED * limit && !has_cause(sizer, scene, load)) {
+        best = fmax(limit, knee_limit(knee, 1 - PROBE_ODDS));
     }
-    if (is_new || is_far) {
-        sizer->high_limit = scene->limit;
-        sizer->high_run = run;
+    else if (turn == 0) {
+        best = fmin(knee_limit(knee, 1 - PROBE_ODDS), PROBE_UP * best);
     }
-    return fmin(limit - 1, limit * fmax(0.5, AIM * sizer->base / run));
+    else if (turn == PROBE_SPACING / 2) {
+        best = fmax(knee_limit(knee, PROBE_ODDS), PROBE_DOWN * best);
+    }
+    return fmin(fmax(best, STEP_DOWN * fmin(load, limit)),
+                (sizer->is_rising ? STEP_UP : PROBE_UP) * limit + 0.5);
 }
 
-static double end_probe(sizer_t *sizer, const scene_t *scene, int was_faster)
+/* Runs that have ended give the mean exactly if they are alike. If they vary,
+ * the short ones end first, and the time spent per run is the fair measure. */
+static double mean_run(const sizer_t *sizer)
 {
-    apr_uint32_t before = sizer->probed_from;
+    const trial_t *trial = &sizer->trial;
+    double varied = fmin(2 * sizer->variety, 1);
 
-    sizer->probed_from = 0;
-    if (was_faster) {
-        return scene->limit;
-    }
-    sizer->probe_in = PROBE_TRIALS;
-    sizer->probe_at = scene->now + PROBE_SPACING;
-    return before;
+    return (varied * trial->busy + (1 - varied) * trial->sum) / trial->runs;
 }
 
-/* `error` is the standard error of `run`. */
-static double conclude(sizer_t *sizer, const scene_t *scene, double run,
-                       double error)
+static void learn(sizer_t *sizer, double load)
 {
-    int was_faster = (run + error) * AIM < sizer->base;
-    int probes = !sizer->probe_in && scene->now >= sizer->probe_at;
+    const trial_t *trial = &sizer->trial;
+    double variety =
+        trial->squares * trial->runs / (2 * trial->sum * trial->sum);
+    /* Where the two measures of the mean differ, both are in doubt. */
+    double discord = log(trial->busy / trial->sum);
 
-    if (sizer->base == 0) {
-        sizer->base = run + error;
+    /* Long runs are the last to show. What was learnt without them is wrong. */
+    if (sizer->trials < EARLY_TRIALS && variety > 3 * sizer->variety + 0.5) {
+        knee_start(&sizer->knee, sizer->knee.most);
+        sizer->trials = 0;
     }
-    sizer->base = fmin(sizer->base, run + 2 * error);
-    sizer->probe_in -= sizer->probe_in > 0;
-    if (sizer->probed_from) {
-        return end_probe(sizer, scene, was_faster);
-    }
-    if (sizer->pressed < sizer->runs / 2) {
-        sizer->high_limit = 0;
-        return scene->limit;
-    }
-    if (run - error > SHRINK_ABOVE * sizer->base) {
-        return shrink(sizer, scene, run);
-    }
-    sizer->high_limit = 0;
-    if (run - error < GROW_BELOW * sizer->base
-        && scene->limit < scene->conf->max_running) {
-        return grow(sizer, scene->limit);
-    }
-    sizer->growth = 0;
-    if (probes) {
-        sizer->probed_from = scene->limit;
-        return fmin(scene->limit - 1, scene->limit * PROBE_DEPTH);
-    }
-    return scene->limit;
+    sizer->trials++;
+    sizer->variety +=
+        (variety - sizer->variety) / fmin((double)sizer->trials, 8);
+    sizer->last_mean = mean_run(sizer);
+    knee_learn(&sizer->knee, load, sizer->last_mean,
+               fmax(variety, sizer->variety) / trial->runs
+                   + 0.3 * fmin(sizer->variety, 1) * discord * discord);
 }
 
-static int is_clear(const sizer_t *sizer, const scene_t *scene, double run,
-                    double error)
+static apr_uint32_t conclude(sizer_t *sizer, const scene_t *scene)
 {
-    int is_long = scene->now - sizer->began >= LONG_TRIAL;
+    double load = sizer->trial.crowded / sizer->trial.busy;
+    apr_uint32_t limit;
 
-    return error <= (is_long ? 3 : 1) * EXACT * run
-           || (sizer->base > 0 && run - 3 * error > 1.5 * sizer->base);
+    learn(sizer, load);
+    limit = within(scene->conf, choose(sizer, scene, load));
+    /* Runs that began under another load say little about this one. */
+    if (fabs(log((double)limit / scene->limit))
+        > 0.1 * fmin(sizer->variety, 1)) {
+        double next = fmin(limit, STEP_UP * load);
+
+        sizer->settling =
+            (apr_uint32_t)(fmax(scene->running, next)
+                           + sizer->variety * fabs(next - load) / 2);
+    }
+    sizer->is_rising = limit > scene->limit;
+    return limit;
+}
+
+/* A trial that goes far slower than the last has told enough. */
+static int is_over(const sizer_t *sizer, const scene_t *scene)
+{
+    const trial_t *trial = &sizer->trial;
+    double enough =
+        fmax(FEWEST_RUNS + RUNS_FOR_VARIETY * sizer->variety, scene->running);
+
+    return trial->runs >= FEWEST_RUNS && trial->length >= SHORTEST_TRIAL
+           && trial->busy > 0
+           && (trial->runs >= enough
+               || (sizer->trials
+                   && trial->busy > 3 * enough * sizer->last_mean));
 }
 
 apr_uint32_t sizer_ran(sizer_t *sizer, const scene_t *scene,
                        apr_interval_time_t ran)
 {
+    trial_t *trial = &sizer->trial;
     double time = fmax((double)ran, 1);
-    apr_uint32_t limit;
-    double run;
-    double error;
+    apr_uint32_t limit = scene->limit;
 
+    trial->runs++;
+    trial->sum += time;
+    trial->squares += trial->runs > 1 ? pow(time - sizer->last_run, 2) : 0;
+    sizer->last_run = time;
     if (sizer->settling) {
         sizer->settling--;
-        return scene->limit;
     }
-    if (sizer->runs++ == 0) {
-        sizer->began = scene->now;
+    else if (!is_over(sizer, scene)) {
+        return limit;
     }
-    sizer->sum += time;
-    sizer->squares += time * time;
-    /* Without a queue, a place is often free just before the next arrival. */
-    sizer->pressed += scene->running >= 0.8 * scene->limit;
-    if (sizer->runs < fmax(scene->limit, FEWEST_RUNS)
-        || scene->now - sizer->began < SHORT_TRIAL) {
-        return scene->limit;
+    else {
+        limit = conclude(sizer, scene);
     }
-    run = sizer->sum / sizer->runs;
-    error =
-        sqrt(fmax(sizer->squares / sizer->runs - run * run, 0) / sizer->runs);
-    if (!is_clear(sizer, scene, run, error)) {
-        return scene->limit;
-    }
-    limit = within(scene->conf, conclude(sizer, scene, run, error));
-    if (limit != scene->limit) {
-        sizer->settling = limit > scene->limit ? limit : scene->limit;
-    }
-    sizer->runs = sizer->sum = sizer->squares = 0;
-    sizer->pressed = 0;
+    *trial = (trial_t){ 0 };
     return limit;
 }

@@ -85,6 +85,10 @@ void visit_begin(visit_t *visit, tpool_budget_t *budget)
     repaired = roll_lock(visit->roll);
     meter_tick(&visit->page->meter, &visit->page->counts,
                LOAD(&visit->page->limit, relaxed), visit->now);
+    if (visit->page->conf.auto_size) {
+        sizer_tick(&visit->page->sizer, visit->now,
+                   (double)visit->page->counts.tickets[TPOOL_TICKET_RUNNING]);
+    }
     if (repaired) {
         visit_recover(visit);
     }

@@ -2,6 +2,7 @@
 #include "world.h"
 
 #include <math.h>
+#include <string.h>
 
 static apr_time_t read_clock(void *world)
 {
@@ -23,7 +24,6 @@ world_t *world_start(tpool_budget_conf_t conf, unsigned seed)
     *world =
         (world_t){ .service = 100 * MS,
                    .capacity = 1e9,
-                   .thrash = 1,
                    .patience = 3600 * SECOND,
                    .now = SECOND,
                    .random = seed,
@@ -51,12 +51,30 @@ static void hear(tpool_ticket_t *ticket)
 
     if (ticket->state != TPOOL_TICKET_RUNNING) {
         score->lost++;
+        call->world->open--;
         return;
     }
     if (ticket->waited > score->longest_wait) {
         score->longest_wait = ticket->waited;
     }
     APR_ARRAY_PUSH(call->world->running, call_t *) = call;
+}
+
+/* Its mean is 1. */
+static double draw_work(world_t *world)
+{
+    double draw = uniform(world);
+
+    switch (world->shape) {
+    case EXPONENTIAL:
+        return -log(draw);
+    case LOGNORMAL:
+        return exp(sqrt(-2 * log(draw)) * cos(2 * M_PI * uniform(world)) - 0.5);
+    case BIMODAL:
+        return (draw <= 0.1 ? 20 : 1) / 2.9;
+    default:
+        return 1;
+    }
 }
 
 void world_call(world_t *world)
@@ -66,14 +84,14 @@ void world_call(world_t *world)
     *call = (call_t){ .ticket = { .notify = hear, .arg = call, .key = 1 },
                       .world = world,
                       .arrived = world->now,
-                      .work = (double)world->service
-                              * (world->varied ? -log(uniform(world)) : 1) };
+                      .work = (double)world->service * draw_work(world) };
     if (uniform(world) <= world->minority) {
         call->ticket.priority = world->minority_priority;
         call->ticket.key +=
             (apr_uint64_t)ceil(uniform(world) * world->minority_keys);
     }
     score_of(call)->sent++;
+    world->open++;
     if (tpool_budget_enter(world->budget, &call->ticket)
         != TPOOL_TICKET_WAITING) {
         hear(&call->ticket);
@@ -91,7 +109,9 @@ static void finish_calls(world_t *world)
         call_t *call = running(world)[i];
 
         if (call->work <= 0) {
-            running(world)[i] = *(call_t **)apr_array_pop(world->running);
+            memmove(running(world) + i, running(world) + i + 1,
+                    (size_t)(--world->running->nelts - i) * sizeof(void *));
+            world->open--;
             tpool_budget_leave(world->budget, &call->ticket,
                                TPOOL_TICKET_COMPLETED);
             tpool_times_add(&score_of(call)->ran, call->ticket.ran);
@@ -104,14 +124,25 @@ static void finish_calls(world_t *world)
 /* Move on to the next end of a call, or to `until` if that comes first. */
 static void serve(world_t *world, apr_time_t until)
 {
-    double slowdown =
-        pow(fmax(1, world->running->nelts / world->capacity), world->thrash);
     double step = (double)(until - world->now);
+    double slowdown;
+    int served;
 
-    for (int i = 0; i < world->running->nelts; i++) {
-        step = fmin(step, ceil(running(world)[i]->work * slowdown));
+    for (int i = world->clients - world->open; i > 0; i--) {
+        world_call(world);
     }
-    for (int i = 0; i < world->running->nelts; i++) {
+    served = world->running->nelts;
+    if (world->nature == QUEUES) {
+        served = (int)fmin(served, world->capacity);
+    }
+    slowdown = fmax(1, served / world->capacity);
+    slowdown *= world->nature == THRASHES ? slowdown : 1;
+    for (int i = 0; i < served; i++) {
+        double left = running(world)[i]->work * slowdown;
+
+        step = left < step ? ceil(left) : step;
+    }
+    for (int i = 0; i < served; i++) {
         running(world)[i]->work -= step / slowdown;
     }
     world->now += (apr_time_t)step;

@@ -10,6 +10,23 @@
 
 typedef struct world_t world_t;
 
+/* How service times vary. */
+typedef enum {
+    FIXED,
+    EXPONENTIAL,
+    LOGNORMAL, /* the p99 is 10 times the median */
+    BIMODAL,   /* a tenth take 20 times as long as the rest */
+    SHAPES
+} shape_e;
+
+/* What a backend does with more calls than its capacity. */
+typedef enum {
+    SHARES,   /* all slow down in proportion */
+    THRASHES, /* all slow down by the square */
+    QUEUES,   /* the later ones wait their turn */
+    NATURES
+} nature_e;
+
 typedef struct {
     tpool_ticket_t ticket;
     world_t *world;
@@ -28,11 +45,12 @@ typedef struct {
 
 struct world_t {
     /* For a test to set, at any time. */
-    double rate;                  /* arrivals a second, at random */
-    apr_interval_time_t service;  /* the mean, when unloaded */
-    int varied;                   /* whether that is exponential, not fixed */
-    double capacity;              /* past this many at once, all slow down */
-    double thrash;                /* by this power of the overload */
+    double rate;                 /* arrivals a second, at random */
+    apr_interval_time_t service; /* the mean, when unloaded */
+    shape_e shape;
+    double capacity;
+    nature_e nature;
+    int clients; /* beside `rate`: each calls again when it is answered */
     apr_interval_time_t patience; /* a client's; it says nothing as it leaves */
     double minority;              /* the share of calls of the second kind */
     int minority_keys;            /* which have one of this many keys, */
@@ -42,7 +60,8 @@ struct world_t {
     score_t scores[2];
     apr_time_t now;
     apr_uint64_t random;
-    apr_array_header_t *running;
+    int open;                    /* calls that run or wait */
+    apr_array_header_t *running; /* in the order in which they started */
 };
 
 /* It lasts as long as test_pool. */
