@@ -157,16 +157,35 @@ static int take_holds(visit_t *visit, case_t *it)
     return it->evicted && roll_inherit(visit->roll, it->evicted, it->holds);
 }
 
+/* A newcomer must pass its key's cap, and then the limit. */
+static tpool_ticket_e foretell(visit_t *visit, apr_uint64_t key)
+{
+    pace_t *pace = &visit->page->pace;
+    party_t *party = lanes_party(&visit->roll->lanes, key);
+    scene_t scene = visit_scene(visit);
+    tpool_ticket_e by_cap = TPOOL_TICKET_RUNNING;
+    tpool_ticket_e by_limit;
+
+    if (party && scene.conf->max_per_key) {
+        scene_t own = scene;
+
+        own.limit = scene.conf->max_per_key;
+        own.running = party->running;
+        by_cap = pace_rehearse(pace, &party->shadow, &own);
+    }
+    if (by_cap >= TPOOL_TICKET_FULL) {
+        return by_cap;
+    }
+    scene.running -= visit->roll->lanes.page->past_cap;
+    by_limit = pace_rehearse(pace, &pace->shadow, &scene);
+    return by_limit == TPOOL_TICKET_RUNNING ? by_cap : by_limit;
+}
+
 static void rehearse(visit_t *visit, tpool_ticket_t *ticket, case_t *it)
 {
     tpool_budget_counts_t *counts = &visit->page->counts;
-    scene_t scene = visit_scene(visit);
 
-    ticket->rehearsed = pace_rehearse(&visit->page->pace, &scene);
-    if (ticket->rehearsed == TPOOL_TICKET_RUNNING
-        && lanes_capped(&visit->roll->lanes, it->rank.key)) {
-        ticket->rehearsed = TPOOL_TICKET_WAITING;
-    }
+    ticket->rehearsed = foretell(visit, it->rank.key);
     counts->would_wait += ticket->rehearsed == TPOOL_TICKET_WAITING;
     counts->would_reject += ticket->rehearsed >= TPOOL_TICKET_FULL;
     it->holds = 0;

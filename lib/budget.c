@@ -54,7 +54,8 @@ static void apply(visit_t *visit, const tpool_budget_conf_t *conf)
     roll_page_t *page = visit->page;
     apr_uint32_t limit =
         sizes_itself(&page->conf) ? LOAD(&page->limit, relaxed) : 0;
-    int recapped = conf->max_per_key != page->conf.max_per_key;
+    int recapped = conf->max_per_key != page->conf.max_per_key
+                   || conf->dry_run != page->conf.dry_run;
 
     page->conf = *conf;
     STORE(&page->limit,

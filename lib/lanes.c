@@ -9,7 +9,7 @@
 #define IN_TURNS HOOKS(lanes->lanes, in_turns)
 #define IN_SIZE HOOKS(lanes->lanes, in_size)
 
-void lanes_reset(lanes_t *lanes, apr_uint32_t cap)
+void lanes_reset(lanes_t *lanes, const tpool_budget_conf_t *conf)
 {
     lanes_page_t *page = lanes->page;
 
@@ -18,7 +18,8 @@ void lanes_reset(lanes_t *lanes, apr_uint32_t cap)
         memset(page->buckets, 0, sizeof(page->buckets));
     }
     memset(page, 0, offsetof(lanes_page_t, buckets));
-    page->cap = cap;
+    page->cap = conf->max_per_key;
+    page->dry_run = conf->dry_run;
 }
 
 static chain_t *bucket_of(const lanes_t *lanes, apr_uint64_t key)
@@ -65,7 +66,7 @@ static void drop_party_if_idle(lanes_t *lanes, apr_uint32_t index)
 
 static int is_capped(const lanes_t *lanes, apr_uint32_t party)
 {
-    return lanes->page->cap
+    return lanes->page->cap && !lanes->page->dry_run
            && lanes->parties[party].running >= lanes->page->cap;
 }
 
@@ -147,8 +148,12 @@ void lanes_run(lanes_t *lanes, apr_uint64_t key, int change)
 {
     apr_uint32_t party = get_party(lanes, key);
     int was_capped = is_capped(lanes, party);
+    apr_uint32_t *running = &lanes->parties[party].running;
 
-    lanes->parties[party].running += (apr_uint32_t)change;
+    if (lanes->page->cap && *running + (change > 0) > lanes->page->cap) {
+        lanes->page->past_cap += (apr_uint32_t)change;
+    }
+    *running += (apr_uint32_t)change;
     if (is_capped(lanes, party) != was_capped) {
         for (apr_uint32_t index = lanes->parties[party].lanes.first; index;
              index = lanes->lanes[index].in_party.next) {
@@ -156,6 +161,13 @@ void lanes_run(lanes_t *lanes, apr_uint64_t key, int change)
         }
     }
     drop_party_if_idle(lanes, party);
+}
+
+party_t *lanes_party(const lanes_t *lanes, apr_uint64_t key)
+{
+    apr_uint32_t index = key ? find_party(lanes, key) : 0;
+
+    return index ? &lanes->parties[index] : NULL;
 }
 
 /* Record 0 is all zeroes, and so stands for a key that has none. */

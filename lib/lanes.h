@@ -9,7 +9,7 @@
 #define TPOOL_LANES_H
 
 #include "chain.h"
-#include "tpool_budget.h"
+#include "pace.h"
 
 #define LEVELS (2 * TPOOL_MAX_PRIORITY + 1)
 #define LANE_SIZES 24 /* a lane's size is the logarithm of its length */
@@ -28,6 +28,7 @@ typedef struct {
     hook_t in_bucket;
     chain_t lanes;
     apr_uint32_t running;
+    shadow_t shadow;
 } party_t;
 
 typedef struct {
@@ -48,6 +49,8 @@ typedef struct {
 
 typedef struct {
     apr_uint32_t cap;
+    int dry_run;
+    apr_uint32_t past_cap; /* running tickets that the cap would hold back */
     apr_uint32_t keys;
     stock_t parties;
     stock_t lanes;
@@ -64,13 +67,16 @@ typedef struct {
 } lanes_t;
 
 /* Forget everything, and set the cap on one key's running tickets. */
-void lanes_reset(lanes_t *lanes, apr_uint32_t cap);
+void lanes_reset(lanes_t *lanes, const tpool_budget_conf_t *conf);
 
 void lanes_join(lanes_t *lanes, rank_t *rank, apr_uint32_t entry);
 void lanes_leave(lanes_t *lanes, const rank_t *rank, apr_uint32_t entry);
 
 /* One more (1) or one fewer (-1) of a key's tickets runs. */
 void lanes_run(lanes_t *lanes, apr_uint64_t key, int change);
+
+/* A key's record; NULL if it has no ticket, or is 0. */
+party_t *lanes_party(const lanes_t *lanes, apr_uint64_t key);
 
 int lanes_capped(const lanes_t *lanes, apr_uint64_t key);
 

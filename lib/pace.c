@@ -114,26 +114,27 @@ apr_interval_time_t pace_retry_after(pace_t *pace, const scene_t *scene)
 
 /* Work that never waits piles up less than it would behind the limit, so the
  * queue is a model: it drains as fast as the limit's places would drain it. */
-tpool_ticket_e pace_rehearse(pace_t *pace, const scene_t *scene)
+tpool_ticket_e pace_rehearse(const pace_t *pace, shadow_t *shadow,
+                             const scene_t *scene)
 {
     double size = scene->conf->queue_size;
     double over = (double)scene->running - scene->limit;
 
     if (pace->run > 0) {
-        pace->shadow -=
-            (double)(scene->now - pace->shadow_at) * scene->limit / pace->run;
+        shadow->waiting -=
+            (double)(scene->now - shadow->at) * scene->limit / pace->run;
     }
-    pace->shadow_at = scene->now;
-    pace->shadow = least(most(most(pace->shadow, over), 0), size);
-    if (over < 0 && pace->shadow < 1) {
+    shadow->at = scene->now;
+    shadow->waiting = least(most(most(shadow->waiting, over), 0), size);
+    if (over < 0 && shadow->waiting < 1) {
         return TPOOL_TICKET_RUNNING;
     }
-    if (pace->shadow + 1 > size) {
+    if (shadow->waiting + 1 > size) {
         return TPOOL_TICKET_FULL;
     }
-    if (time_to_drain(pace, scene, pace->shadow) > timeout_of(scene)) {
+    if (time_to_drain(pace, scene, shadow->waiting) > timeout_of(scene)) {
         return TPOOL_TICKET_TIMED_OUT;
     }
-    pace->shadow++;
+    shadow->waiting++;
     return TPOOL_TICKET_WAITING;
 }

@@ -6,6 +6,12 @@
 
 #include "tpool_budget.h"
 
+/* In a dry run, the queue that a limit would have. */
+typedef struct {
+    double waiting;
+    apr_time_t at;
+} shadow_t;
+
 typedef struct {
     double run;          /* a moving mean, in microseconds; 0 for none yet */
     apr_time_t moved_at; /* when a ticket last started */
@@ -19,9 +25,7 @@ typedef struct {
     int standing;
     int shrinking;
 
-    /* In a dry run. */
-    double shadow; /* how many would be waiting */
-    apr_time_t shadow_at;
+    shadow_t shadow;
 } pace_t;
 
 /* A budget at one moment. */
@@ -52,6 +56,7 @@ apr_time_t pace_stale_before(const pace_t *pace, const scene_t *scene);
 apr_interval_time_t pace_retry_after(pace_t *pace, const scene_t *scene);
 
 /* In a dry run: what a newcomer would have been told. */
-tpool_ticket_e pace_rehearse(pace_t *pace, const scene_t *scene);
+tpool_ticket_e pace_rehearse(const pace_t *pace, shadow_t *shadow,
+                             const scene_t *scene);
 
 #endif

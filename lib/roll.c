@@ -208,7 +208,7 @@ void roll_rebuild(roll_t *roll)
 
     page->queue = (chain_t){ 0 };
     page->stock.free = 0;
-    lanes_reset(&roll->lanes, page->conf.max_per_key);
+    lanes_reset(&roll->lanes, &page->conf);
     memset(roll->seats, 0, roll->ledger->members * sizeof(seat_t));
     memset(page->counts.tickets, 0,
            TPOOL_TICKET_COMPLETED * sizeof(page->counts.tickets[0]));

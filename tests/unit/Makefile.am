@@ -28,8 +28,10 @@ unit_SOURCES = \
 	test_policy.c \
 	test_property.c \
 	test_queue.c \
+	test_ranks.c \
 	test_schedule.c \
 	test_shutdown.c \
+	test_sizer.c \
 	test_stats.c \
 	test_worker.c \
 	world.c world.h

@@ -27,11 +27,13 @@ typedef struct {
 static tpool_ledger_t *ledger;
 static tpool_budget_t *budget;
 static board_t *board;
+static bool ranked; /* whether tickets have keys and priorities */
 
 static void set_up(tpool_budget_conf_t conf)
 {
     apr_shm_t *shm;
 
+    ranked = conf.max_per_key != 0;
     ledger = open_ledger();
     budget = open_budget(ledger, conf);
     EXPECT_OK(apr_shm_create(&shm, sizeof(*board), NULL, test_pool));
@@ -64,9 +66,19 @@ static int reap(pid_t pid)
     return status;
 }
 
+/* Children 0 and 1 share a key; the others have a new one each time. */
+static apr_uint64_t key_of(int number)
+{
+    return number < 2 ? 1 : 2 + (apr_uint64_t)board->turns;
+}
+
 static bool get_place(guest_t *guest, int number)
 {
     guest->ticket.holds = TPOOL_HOLDING(TPOOL_HOLD_SHARED);
+    if (ranked) {
+        guest->ticket.key = key_of(number);
+        guest->ticket.priority = board->turns % 3;
+    }
     if (number % 2) {
         tpool_ticket_e state = arrive(budget, guest);
 
@@ -82,12 +94,14 @@ static void take_turn(int number)
 {
     guest_t guest = { 0 };
     unsigned me = 1U << number;
+    unsigned inside;
 
     if (!get_place(&guest, number)) {
         _exit(2);
     }
+    inside = atomic_fetch_or(&board->inside, me) | me;
     board->over_limit |=
-        __builtin_popcount(atomic_fetch_or(&board->inside, me) | me) > LIMIT;
+        __builtin_popcount(inside) > LIMIT || (ranked && (inside & 3) == 3);
     board->turn_of[number] = ++board->turns;
     board->inside &= ~me;
     depart(budget, &guest);
@@ -142,8 +156,10 @@ static void processes_killed_at_any_moment_block_nobody(void)
     pid_t children[CHILDREN];
     tpool_budget_stats_t stats;
     guest_t *guest = apr_pcalloc(test_pool, (CHILDREN + 1) * sizeof(*guest));
+    tpool_budget_conf_t conf = limits(LIMIT, 8);
 
-    set_up(limits(LIMIT, 8));
+    conf.max_per_key = 1;
+    set_up(conf);
     tpool_ledger_share(ledger, TPOOL_HOLD_SHARED, CHILDREN, 0);
     for (int i = 0; i < CHILDREN; i++) {
         children[i] = spawn(take_turns, i);
@@ -168,6 +184,7 @@ static void processes_killed_at_any_moment_block_nobody(void)
     }
     tpool_budget_stats_get(budget, &stats);
     EXPECT(board->over_limit, 0);
+    EXPECT(stats.keys, 0);
     CU_ASSERT(stats.counts.peak_running <= LIMIT);
     CU_ASSERT(stats.counts.tickets[TPOOL_TICKET_LOST] > 0);
 

@@ -84,90 +84,41 @@ static void a_minority_is_served_beside_a_flood(void)
     }
 }
 
-static void expect_to_follow(world_t *world, double capacity)
+static void an_adaptive_queue_answers_in_time_though_every_key_is_new(void)
 {
-    double best = 20 * capacity * SECOND / (double)world->service;
-    apr_interval_time_t unloaded =
-        world->service * (world->varied ? 46 : 10) / 10;
+    world_t *world = ten_places(TPOOL_QUEUE_ADAPTIVE, 1);
 
-    world->capacity = capacity;
-    world_run(world, 10 * SECOND);
-    world_mark(world);
-    world_run(world, 20 * SECOND);
-    CU_ASSERT(world->scores[0].in_time >= 0.9 * best);
-    CU_ASSERT(tpool_times_quantile(&world->scores[0].ran, 0.99)
-              <= 2 * unloaded);
+    world->minority = 1;
+    world->minority_keys = 1000000000;
+    answers_at_three_times_capacity(world);
+    CU_ASSERT(world->scores[1].in_time > 1750);
 }
 
-static world_t *sizing_itself(unsigned seed)
-{
-    tpool_budget_conf_t conf = limits(200, 256);
-    world_t *world;
-
-    conf.auto_size = 1;
-    conf.min_running = 2;
-    world = world_start(conf, seed);
-    world->service = (seed & 4 ? 200 : 50) * MS;
-    world->rate = 60.0 * SECOND / (double)world->service;
-    return world;
-}
-
-static void the_limit_follows_a_backend_s_capacity(void)
-{
-    for (unsigned seed = 0; seed < 16; seed++) {
-        world_t *world = sizing_itself(seed);
-
-        world->thrash = seed & 2 ? 2 : 1;
-        expect_to_follow(world, 40);
-        expect_to_follow(world, 10);
-        expect_to_follow(world, 40);
-    }
-}
-
-static void the_limit_survives_work_that_gets_slower_or_faster(void)
-{
-    world_t *world = sizing_itself(0);
-
-    expect_to_follow(world, 4);
-    expect_to_follow(world, 30);
-    world->service *= 4;
-    expect_to_follow(world, 30);
-    world->service /= 4;
-    expect_to_follow(world, 30);
-}
-
-static void the_limit_stays_between_its_floor_and_its_maximum(void)
-{
-    world_t *world = sizing_itself(0);
-    tpool_second_t seconds[TPOOL_HISTORY];
-
-    world->capacity = 1;
-    world_run(world, 60 * SECOND);
-    for (int i = tpool_budget_history(world->budget, seconds, 20); i--;) {
-        CU_ASSERT(seconds[i].limit >= 2 && seconds[i].limit < 16);
-    }
-    world->capacity = 1000;
-    world->rate *= 5;
-    world_run(world, 5 * SECOND);
-    EXPECT(figures(world).counts.peak_running, 200);
-}
-
-static void a_dry_run_foretells_the_real_one(void)
+static void expect_to_foretell(apr_uint32_t cap, double rate)
 {
     world_t *real = ten_places(TPOOL_QUEUE_FIFO, 1);
     world_t *dry = ten_places(TPOOL_QUEUE_FIFO, 1);
     tpool_budget_conf_t conf = figures(dry).conf;
     double foretold;
 
+    conf.max_per_key = cap;
+    EXPECT_OK(tpool_budget_conf_set(real->budget, &conf));
     conf.dry_run = 1;
     EXPECT_OK(tpool_budget_conf_set(dry->budget, &conf));
-    real->rate = dry->rate = 150;
+    real->rate = dry->rate = rate;
     world_run(real, 30 * SECOND);
     world_run(dry, 30 * SECOND);
     foretold = (double)figures(dry).counts.would_reject;
     EXPECT(dry->scores[0].lost + dry->scores[0].longest_wait, 0);
     CU_ASSERT(real->scores[0].lost > 1000);
     CU_ASSERT_DOUBLE_EQUAL(foretold, real->scores[0].lost, 0.05 * foretold);
+}
+
+static void a_dry_run_foretells_the_real_one(void)
+{
+    expect_to_foretell(0, 150);
+    expect_to_foretell(3, 90);
+    expect_to_foretell(3, 300);
 }
 
 static void retry_after_follows_the_drain_with_jitter(void)
@@ -206,9 +157,7 @@ static void history_and_recent_traffic_forget_the_distant_past(void)
 SUITE(overload, TEST(an_adaptive_queue_keeps_answering_in_time),
       TEST(an_adaptive_queue_loses_nothing_of_a_burst),
       TEST(a_minority_is_served_beside_a_flood),
-      TEST(the_limit_follows_a_backend_s_capacity),
-      TEST(the_limit_survives_work_that_gets_slower_or_faster),
-      TEST(the_limit_stays_between_its_floor_and_its_maximum),
+      TEST(an_adaptive_queue_answers_in_time_though_every_key_is_new),
       TEST(a_dry_run_foretells_the_real_one),
       TEST(retry_after_follows_the_drain_with_jitter),
       TEST(history_and_recent_traffic_forget_the_distant_past));
