@@ -47,6 +47,13 @@ def test_pasted_lines_give_the_advised_size(serve):
                    queue_size=given["queue_size"])
 
 
+def test_dry_run_advises_a_size_for_the_traffic_that_it_let_by(serve):
+    site = serve(pool(threads=1, more="TPoolDryRun On"), threads=16)
+    given = advice_under_load(site, 8)
+    assert given["kind"] == "grow" and 2 <= given["max_threads"] <= 16
+    assert given["lines"] in site.get("/tpool-status").text
+
+
 @pytest.mark.parametrize("mpm", ["prefork", "worker"])
 def test_advice_fits_the_share_of_workers(serve, mpm):
     site = serve(pool(threads=1, queue=50), mpm=mpm, threads=16)

@@ -1,8 +1,9 @@
 """Priorities, fair keys, adaptive order, overflow and dry run."""
-import time
+import select
 
 import pytest
 
+from rig import wait_until
 from sites import pool, statuses, use
 
 mpms = pytest.mark.parametrize("mpm", ["event", "prefork"])
@@ -134,14 +135,83 @@ def test_dry_run_limits_nothing_and_says_what_it_would_do(serve, backend, mpm):
     site.settle(completed=10)
 
 
-def test_limit_rises_by_itself_while_the_backend_keeps_up(serve):
-    site = serve(pool(threads=24, queue=100, more="TPoolAutoSize On"))
-    assert site.pool("p")["limit"] == 16
-    deadline = time.monotonic() + 15
-    while site.pool("p")["limit"] < 24:
-        assert time.monotonic() < deadline
-        assert set(statuses(site.flood(100, "/p/app/?delay=0.1"))) == {200}
-        site.hang_up()
+def test_self_sizing_limit_starts_at_the_maximum_and_leaves_it_under_load(
+        serve, backend):
+    site = serve(pool(threads=12, queue=100, more="TPoolAutoSize On\n"
+                      "TPoolMinThreads 2"), children=2)
+    assert site.pool("p")["limit"] == 12
+    clients = site.flood(30)
+
+    def has_fallen():
+        """The backend serves one request at a time."""
+        backend.release("g")
+        sockets = [client.sock for client in clients]
+        ready = select.select(sockets, [], [], 1)[0]
+        for client in clients:
+            if client.sock in ready:
+                assert client.read().status == 200
+                client.send("/p/app/?gate=g")
+        return site.pool("p")["limit"] < 12
+    wait_until(has_fallen, "a lower limit")
+    assert "self-sized, up to 12" in site.get("/tpool-status").text
+    backend.open("g")
+
+
+def test_priority_and_keys_hold_over_http2(serve, backend):
+    site = serve(pool(queue=4, more="TPoolFairKey %{QUERY_STRING}\n"
+                      "TPoolRejectStatus 429\n"
+                      "TPoolPriority High \"%{QUERY_STRING} == 'c'\""),
+                 http2=True, children=2, threads=32)
+    site.occupy()
+    streams = {}
+    for queued, name in enumerate(["a1", "a2", "a3", "b1", "c1"], 1):
+        client = site.connect_h2()
+        streams[name] = client, client.send(f"/p/app/{name}?{name[0]}")
+        site.wait_pool("p", queued=min(queued, 4), arrived=queued + 1)
+    backend.open("g")
+    assert [client.read(stream).status for client, stream
+            in streams.values()] == [200, 200, 429, 200, 200]
+    assert order_at(backend)[1:] == ["c1", "a1", "b1", "a2"]
+
+
+def test_a_key_s_cap_holds_across_children(serve, backend):
+    site = serve(pool(threads=8, more=f"{KEY}\nTPoolKeyMaxThreads 2"),
+                 mpm="prefork", threads=16)
+    clients = site.flood(5)
+    site.wait_pool("p", active=2, queued=3, keys=1)
+    detail = site.get("/tpool-status?json&detail").json()["pools"][0]
+    assert len(detail["children"]) == 5
+    backend.open("g")
+    assert statuses(clients) == [200] * 5 and backend.peak <= 2
+
+
+def test_dry_run_blames_only_the_key_that_is_past_its_cap(serve, backend):
+    site = serve(pool(threads=3, queue=2, more=f"{KEY}\nTPoolDryRun On\n"
+                      "TPoolKeyMaxThreads 1"), threads=16, http2=True,
+                 access_log="%U %{tpool-dry-run}n")
+    client = site.connect_h2()
+    streams = [client.send("/p/app/?gate=g") for _ in range(5)]
+    site.wait_pool("p", active=5, would_wait=2, would_reject=2)
+    assert site.get("/p/file", headers={"X-Key": "b"}).status == 200
+    site.wait_logged("/p/file running")
+    backend.open("g")
+    assert {client.read(stream).status for stream in streams} == {200}
+    site.wait_logged("/p/app/ full")
+
+
+def test_page_shows_what_overload_does(serve):
+    site = serve(pool(queue=1, more="TPoolQueueOrder Adaptive\n"
+                      f"TPoolOverflow dry\n{KEY}"),
+                 pool("dry", queue=0, more="TPoolDryRun On"))
+    site.occupy()
+    enqueue(site, "a")
+    site.occupy(3)
+    site.wait_pool("p", newest_first=1)
+    page, dry = (site.get(f"/tpool-status?pool={name}").text
+                 for name in ("p", "dry"))
+    assert "the newest go first" in page and "or waiting 2" in page
+    assert "<th>Overflowed</th><td>3</td>" in page and "dry run" not in page
+    assert "limits nothing" in dry and "2 would have been refused" in dry
 
 
 @pytest.mark.parametrize("config, message", [
