@@ -329,6 +329,13 @@ void connection_unsuspend(kept_t *kept)
     apr_atomic_set32(&kept->holds, 0);
 }
 
+void connection_forget(kept_t *kept)
+{
+    if (kept->watch.registered) {
+        poller_remove(&kept->watch);
+    }
+}
+
 void connection_hold(kept_t *kept)
 {
     apr_atomic_inc32(&kept->holds);

@@ -64,6 +64,9 @@ void connection_release(kept_t *kept);
 /* Undo connection_suspend() and its holds, if no other thread knows of them. */
 void connection_unsuspend(kept_t *kept);
 
+/* Leave to the MPM a connection whose watch may have been used. */
+void connection_forget(kept_t *kept);
+
 /* Before a request's response: note its timeouts, and refuse keep-alive if no
  * thread would be free to read the next request. */
 void connection_begin(kept_t *kept, request_rec *r);

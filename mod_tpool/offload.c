@@ -8,6 +8,7 @@
 #include "lookout.h"
 #include "spool.h"
 #include "tenancy.h"
+#include "tunnel.h"
 
 #include <http_protocol.h>
 #include <http_request.h>
@@ -19,9 +20,13 @@ typedef struct {
     const char *handler;  /* the core resets r->handler when the hook returns */
     ap_filter_t *filters; /* see unwind() */
     int waited;
+    int result;   /* of a handler that has run on the MPM's worker */
     int expected; /* by the lookouts */
     apr_uint32_t decided;
 } job_t;
+
+/* The MPM's workers that are running a handler of a quick pool. */
+static apr_uint32_t borrowed;
 
 static int passes_through(const request_rec *r)
 {
@@ -231,6 +236,55 @@ static void on_taken_in(void *arg, int lost)
     }
 }
 
+/* Taking a connection over costs more than a quick handler. In case the pool
+ * has just turned slow, it may borrow only an eighth of the workers. */
+static int borrow_worker(const job_t *job)
+{
+    if (job->waited || job->kept->crew
+        || !credit_is_good(&job->place->pool->credit)
+        || tunnel_is_asked_for(job->place->r)) {
+        return 0;
+    }
+    if (apr_atomic_inc32(&borrowed) < host.threads / 8) {
+        return 1;
+    }
+    apr_atomic_dec32(&borrowed);
+    return 0;
+}
+
+static void finish_later(void *arg, int lost)
+{
+    const job_t *job = arg;
+
+    (void)lost;
+    finish(job->place->r, job->result);
+}
+
+/* A connection that ends with this response stays with the MPM, unless its
+ * client is slow. */
+static int run_on_worker(job_t *job)
+{
+    request_rec *r = job->place->r;
+    conn_rec *c = r->connection;
+    int closes;
+
+    connection_unsuspend(job->kept);
+    connection_begin(job->kept, r);
+    spool_begin(job->place);
+    job->result = place_serve(job->place, 0);
+    apr_atomic_dec32(&borrowed);
+    closes = c->keepalive == AP_CONN_CLOSE
+             || ap_find_token(r->pool, apr_table_get(r->headers_in, "Connection"), "close")
+             || (r->proto_num < HTTP_VERSION(1, 1) && c->keepalive != AP_CONN_KEEPALIVE);
+    if (job->result == SUSPENDED || c->aborted || (closes && spool_is_idle(c))) {
+        spool_give_up(c);
+        connection_forget(job->kept);
+        return job->result;
+    }
+    connection_suspend(job->kept, job->kept->home, finish_later, job);
+    return unwind(job, r);
+}
+
 int offload_serve(place_t *place)
 {
     request_rec *r = place->r;
@@ -246,6 +300,9 @@ int offload_serve(place_t *place)
     else if (!ask_for_place(job)) {
         connection_unsuspend(kept);
         return inplace_run(place);
+    }
+    else if (borrow_worker(job)) {
+        return run_on_worker(job);
     }
     return unwind(job, r);
 }

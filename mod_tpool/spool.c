@@ -458,11 +458,11 @@ void spool_begin(const place_t *place)
 {
     request_rec *r = place->r;
     conn_rec *c = r->connection;
-    kept_t *kept = connection_kept(c);
+    kept_t *kept = connection_get(c);
     spool_t *spool;
 
     /* A tunnel polls the socket and drives the core's filter by itself. */
-    if (!kept || c->aborted || c->data_in_output_filters
+    if (c->aborted || c->data_in_output_filters
         || !section_buffers(r, place->pool) || tunnel_is_asked_for(r)) {
         return;
     }
@@ -478,6 +478,20 @@ void spool_begin(const place_t *place)
         apr_pool_cleanup_register(r->pool, spool, on_request_gone,
                                   apr_pool_cleanup_null);
     }
+}
+
+int spool_is_idle(conn_rec *c)
+{
+    spool_t *spool = connection_get(c)->spool;
+    int pumping = 0;
+
+    if (spool && spool->active) {
+        apr_thread_mutex_lock(spool->lock);
+        stop_idle_pump(spool);
+        pumping = spool->pumping;
+        apr_thread_mutex_unlock(spool->lock);
+    }
+    return !pumping;
 }
 
 void spool_give_up(conn_rec *c)

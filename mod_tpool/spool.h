@@ -6,12 +6,15 @@
 
 #include "place.h"
 
-/* Before the handler, on a kept connection; on any other it does nothing. The
- * spool uses the connection's watch from then on, and if the request ends
- * before its output, suspends the connection until that is sent. */
+/* Before the handler. The spool uses the connection's watch from then on, and
+ * if the request ends before its output, suspends the connection until that is
+ * sent. So by then the connection must be kept, or the spool given up. */
 void spool_begin(const place_t *place);
 
-/* For a request that another module takes over: wait until all is sent, and
+/* Whether giving up would not have to wait. */
+int spool_is_idle(conn_rec *c);
+
+/* For a request that the MPM or another module goes on with: wait until all is sent, and
  * leave further output to the core. */
 void spool_give_up(conn_rec *c);
 

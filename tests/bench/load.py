@@ -37,12 +37,17 @@ def _output(*command: str) -> str:
     ).stdout
 
 
-def wrk(url: str, clients: int, seconds: int, close: bool = False) -> Result:
-    """Fetch a URL over and over; `close` opens a connection for each."""
+def wrk(url: str, clients: int, seconds: int, close: bool = False,
+        sometimes: str | None = None) -> Result:
+    """Fetch a URL over and over; `close` opens a connection for each.
+
+    One request in twenty asks for the path `sometimes` instead.
+    """
     output = _output(
         "wrk", "-t1", f"-c{clients}", f"-d{seconds}s", "--timeout=60s",
         f"--script={SUMMARY_SCRIPT}",
         *(["--header=Connection: close"] if close else []), url,
+        *(["--", sometimes] if sometimes else []),
     )
     summary = json.loads(output.splitlines()[-1])
     return Result(

@@ -1,73 +1,137 @@
-"""What a pool costs a fast request: the same files with and without one."""
+"""What a pool costs a fast request: the same work with and without one."""
 
-import itertools
+import contextlib
+import os
+import shutil
+import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
 
-from rig import Httpd, pattern
+from rig import HAProxy, Httpd, pattern
 
 from .load import Result, h2load, wrk
 from .options import Options
 from .report import Target, print_table, print_targets, spread
 
-FILES = {"1 KB": 1 << 10, "1 MB": 1 << 20}
+FILES = {"1 KB": 1 << 10, "100 MB": 100 << 20}
+DEBIAN = {
+    "event": "StartServers 2\nMinSpareThreads 25\nMaxSpareThreads 75",
+    "prefork": "StartServers 5\nMinSpareServers 5\nMaxSpareServers 10"}
+SITE = """
+<Directory />
+    Options FollowSymLinks
+    AllowOverride None
+</Directory>
+<LocationMatch /empty$>
+    SetHandler empty
+</LocationMatch>
+"""
 POOL = """
-    <TPool files>
-    </TPool>
-    <Location /pooled>
-        TPoolUse files
-    </Location>"""
+<TPool files>
+</TPool>
+<Location /pooled>
+    TPoolUse files
+</Location>
+"""
+PROXY = """
+defaults
+    mode http
+    timeout connect 5s
+    timeout client 60s
+    timeout server 60s
+listen site
+    bind "${BIND}" %s
+    http-reuse always
+    server httpd 127.0.0.1:%d maxconn 16
+"""
 
 
 @dataclass(frozen=True)
 class Case:
-    file: str
+    work: str
     style: str
-    tls: bool
     clients: int
-    pooled: bool = True
+    target: float
+    tls: bool
+    route: str = "pooled"
+    rival: str = "event"
 
     def __str__(self) -> str:
-        return ", ".join([
-            self.file, self.style, "TLS" if self.tls else "plain",
+        return ", ".join(filter(None, [
+            self.work, self.style,
             "1 client" if self.clients == 1 else f"{self.clients} clients",
-            *["no pool"] * (not self.pooled)])
+            {"other": "no pool", "kept": "no pool, kept"}.get(self.route),
+            {"prefork": "prefork", "haproxy": "to HAProxy"}.get(self.rival),
+            "TLS" if self.tls else "plain"]))
 
-    def measure(self, httpd: Httpd) -> Result:
-        url = "/".join([httpd.tls_url if self.tls else httpd.url,
-                        "pooled" if self.pooled else "other",
-                        str(FILES[self.file])])
+    def measure(self, server: Httpd | HAProxy) -> Result:
+        url = server.url
+        if self.tls:
+            url = (server.tls_url if isinstance(server, Httpd)
+                   else url.replace("http", "https"))
+        name = str(FILES.get(self.work, "empty"))
+        path = f"/pooled/{name}"
         if self.style == "HTTP/2":
-            return h2load(url, self.clients, 1)
-        return wrk(url, self.clients, 1, close=self.style == "close")
+            return h2load(url + path, self.clients, 1)
+        return wrk(url + (path if self.route == "pooled" else f"/other/{name}"),
+                   self.clients, 1, close=self.style == "close",
+                   sometimes=path if self.route == "kept" else None)
 
 
-CASES = [
-    *itertools.starmap(Case, itertools.product(
-        FILES, ["keep-alive", "close"], [False, True], [1, 64])),
-    *itertools.starmap(Case, itertools.product(
-        FILES, ["HTTP/2"], [True], [1, 64])),
-    *itertools.starmap(Case, itertools.product(
-        ["1 KB"], ["keep-alive", "close"], [False], [1, 64], [False])),
-]
+CASES = [case for tls in (False, True) for case in (
+    Case("Empty", "keep-alive", 64, 1.5, tls),
+    Case("Empty", "keep-alive", 64, 2, tls, rival="haproxy"),
+    Case("1 KB", "keep-alive", 64, 1.2, tls),
+    Case("1 KB", "close", 64, 0.9, tls),
+    Case("1 KB", "keep-alive", 1, 0.95, tls),
+    Case("100 MB", "keep-alive", 2, 0.95, tls),
+    Case("1 KB", "HTTP/2", 64, 0.95, tls),
+    Case("1 KB", "keep-alive", 8, 0.95, tls, rival="prefork"),
+    Case("1 KB", "close", 64, 0.98, tls, "other"),
+    Case("1 KB", "keep-alive", 64, 0.98, tls, "kept"))]
 
 
-def _server(pooled: bool) -> Httpd:
-    httpd = Httpd(POOL if pooled else "", tpool=pooled, children=6,
-                  threads=25, tls=True, http2=True)
-    for folder, size in itertools.product(["pooled", "other"], FILES.values()):
-        httpd.write(f"{folder}/{size}", pattern(size))
+@contextlib.contextmanager
+def _empty_module() -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(Path(__file__).with_name("mod_empty.c"), folder)
+        subprocess.run([os.environ.get("APXS", "apxs"), "-c", "mod_empty.c"],
+                       cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        yield f"LoadModule empty_module {folder}/.libs/mod_empty.so\n"
+
+
+def _server(case: Case, module: str, pooled: bool) -> Httpd:
+    mpm = "prefork" if case.rival == "prefork" else "event"
+    httpd = Httpd(module + DEBIAN[mpm] + SITE + POOL * pooled, tpool=pooled,
+                  mpm=mpm, children=6, threads=25, tls=case.tls,
+                  http2=case.style == "HTTP/2")
+    if size := FILES.get(case.work):
+        for folder in "pooled", "other":
+            httpd.write(f"{folder}/{size}", pattern(1024) * (size >> 10))
     return httpd
 
 
-def _compare(case: Case, stock: Httpd, pooled: Httpd,
+def _compare(case: Case, module: str,
              rounds: int) -> tuple[list[Result], list[Result]]:
     """Alternate which server goes first, so that drift favours neither."""
-    results: dict[Httpd, list[Result]] = {stock: [], pooled: []}
-    for number in range(rounds):
-        for httpd in (pooled, stock) if number % 2 else (stock, pooled):
-            results[httpd].append(case.measure(httpd))
-    return results[stock], results[pooled]
+    with contextlib.ExitStack() as stack:
+        pooled = stack.enter_context(_server(case, module, pooled=True))
+        stock = stack.enter_context(_server(case, module, pooled=False))
+        rival: Httpd | HAProxy = stock
+        if case.rival == "haproxy":
+            tls = f"ssl crt {stock.root}/localhost.pem" * case.tls
+            rival = stack.enter_context(HAProxy(PROXY % (tls, stock.port)))
+        results: dict[Httpd | HAProxy, list[Result]] = {rival: [], pooled: []}
+        for number in range(rounds):
+            for server in sorted(results, key=id, reverse=number % 2 == 1):
+                results[server].append(case.measure(server))
+        if (pooled.pool("files")["completed"] > 0) == (case.route == "other"):
+            raise RuntimeError(f"{case}: {pooled.pool('files')}")
+        return results[rival], results[pooled]
 
 
 def run(options: Options) -> bool:
@@ -75,30 +139,31 @@ def run(options: Options) -> bool:
              if all(text in str(case) for text in options.only)]
     if not cases:
         sys.exit("--only matches none of:\n" + "\n".join(map(str, CASES)))
-    rounds = 1 if options.short else 5
+    rounds = 3 if options.short else 7
     print(f"Requests/s in {len(cases)} cases, about "
           f"{2 * rounds * len(cases)} s in all...")
-    rows = [("", "Stock httpd", "With mod_tpool", "Ratio", "Dropped")]
+    rows = [("", "Without mod_tpool", "With it", "Dropped")]
+    targets = []
+    bars = []
     refused = 0
-    with _server(pooled=False) as stock, _server(pooled=True) as pooled:
-        _compare(Case("1 KB", "keep-alive", True, 64), stock, pooled, 1)
+    with _empty_module() as module:
         for case in cases:
-            before, after = _compare(case, stock, pooled, rounds)
+            before, after = _compare(case, module, rounds)
+            ratios = [b.rate / a.rate for a, b in zip(before, after)]
             refused += sum(result.refused for result in after)
             rows.append((
-                str(case),
-                spread([result.rate for result in before]),
+                str(case), spread([result.rate for result in before]),
                 spread([result.rate for result in after]),
-                spread([b.rate / a.rate for a, b in zip(before, after)],
-                       ".2f"),
                 " and ".join(str(sum(result.dropped for result in results))
                              for results in (before, after))))
-        served = pooled.pool("files")["completed"]
+            targets.append(Target(str(case), spread(ratios, ".2f"),
+                                  str(case.target),
+                                  median(ratios) >= case.target))
+            bars.append((str(case), median(ratios), case.target))
     print_table(rows)
-    # The warm-up alone is pooled, so this holds whatever --only selects.
-    return print_targets([
-        Target("Error statuses with mod_tpool", f"{refused:,}", "0",
-               refused == 0),
-        Target("Requests that the pool served", f"{served:,}", "some",
-               served > 0),
-    ])
+    if options.charts:
+        from .chart import draw_chart
+        draw_chart(options.charts / "module.svg",
+                   "Requests a second, with mod_tpool to without", bars)
+    return print_targets([*targets, Target(
+        "Error statuses with mod_tpool", f"{refused:,}", "0", refused == 0)])

@@ -1,7 +1,8 @@
 """Quick pools, whose handlers run on the thread that read the request."""
 import pytest
 
-from sites import CLOSE, in_parallel, pool, statuses
+from rig import pattern
+from sites import CLOSE, MOD_STATUS, in_parallel, pool, statuses
 
 
 def warm(site, count):
@@ -54,3 +55,36 @@ def test_queue_of_a_quick_pool_loses_nothing(serve):
                 for _ in range(100)]
     assert sum(in_parallel(24, ask), []) == [200] * 2400
     site.settle(completed=2400, peak_active=1)
+
+
+def test_quick_pool_that_hangs_borrows_an_eighth_of_the_workers(
+        serve, backend):
+    site = serve(pool(threads=12), QUICK, MOD_STATUS, modules=["status"],
+                 threads=16)
+    warm(site, 1)
+    clients = [site.connect().send("/p/app/?gate=g", headers=headers)
+               for headers in [CLOSE, {}] * 6]
+    backend.wait_active(12)
+    site.wait_workers(busy=2 + 1)
+    backend.open("g")
+    assert statuses(clients) == [200] * 12
+    assert statuses([client.send("/p/file") for client in clients[1::2]]) == (
+        [200] * 6)
+
+
+@pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.parametrize("target", ["/p/big", "/p/app/?size=1000000"])
+def test_slow_reader_gives_a_borrowed_worker_back(serve, tls, target):
+    site = serve(pool(), QUICK, MOD_STATUS, "SendBufferSize 16384",
+                 modules=["status"], tls=tls)
+    site.write("p/big", pattern(1000000))
+    warm(site, 1)
+    client = site.connect(tls, receive_buffer=32768).send(target,
+                                                          headers=CLOSE)
+    site.wait_connections(spooled=1)
+    site.wait_pool("p", active=0)
+    site.wait_workers(busy=1)
+    assert client.read().body == pattern(1000000)
+    assert client.read_to_end() == b""
+    site.hang_up()
+    site.wait_connections(spooled=0, kept=0)
