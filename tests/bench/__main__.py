@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import (advice, flood, handover, million, overhead, overload, scrape,
-               slow)
+from . import (advice, flood, handover, million, overhead, overload, scale,
+               scrape, slow)
 from .lib import run as library
 from .options import Options
 from .signals import unwind_on_signals
@@ -18,6 +18,7 @@ BENCHMARKS: dict[str, Callable[[Options], bool]] = {
     "million": million.run,
     "overhead": overhead.run,
     "overload": overload.run,
+    "scale": scale.run,
     "scrape": scrape.run,
     "slow": slow.run,
     "handover": handover.run,

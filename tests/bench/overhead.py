@@ -77,8 +77,8 @@ class Case:
         path = f"/pooled/{name}"
         if self.style == "HTTP/2":
             return h2load(url + path, self.clients, 1)
-        return wrk(url + (path if self.route == "pooled" else f"/other/{name}"),
-                   self.clients, 1, close=self.style == "close",
+        url += path if self.route == "pooled" else f"/other/{name}"
+        return wrk(url, self.clients, 1, close=self.style == "close",
                    sometimes=path if self.route == "kept" else None)
 
 
@@ -100,7 +100,7 @@ def _empty_module() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(Path(__file__).with_name("mod_empty.c"), folder)
         subprocess.run([os.environ.get("APXS", "apxs"), "-c", "mod_empty.c"],
-                       cwd=folder, check=True, stdout=subprocess.DEVNULL)
+                       cwd=folder, check=True, capture_output=True)
         yield f"LoadModule empty_module {folder}/.libs/mod_empty.so\n"
 
 
