@@ -20,6 +20,11 @@
 
 /* Reads further requests, and serves those that belong to no pool. */
 static crew_t keepers;
+
+/* A client that stalls in a request holds a keeper. Responses, uploads, closes
+ * and requests that have a place must not wait behind such clients. */
+static crew_t relief;
+
 static census_t *census;
 static apr_uint32_t stopping;
 
@@ -71,6 +76,7 @@ kept_t *connection_get(conn_rec *c)
 static void hand_to(kept_t *kept, crew_t *crew, void (*step)(kept_t *))
 {
     kept->step = step;
+    kept->chore.urgent = step != read_request;
     kept->crew = crew;
     kept->lost = 0;
     if (crew == &keepers && step == resume_step) {
@@ -289,14 +295,14 @@ static void call_resume(kept_t *kept)
 /* A handler that runs on a keeper must not keep other connections waiting. */
 static void resume_step(kept_t *kept)
 {
-    int lent = kept->crew == &keepers;
+    crew_t *lent = kept->crew == &keepers ? kept->chore.crew : NULL;
 
     if (lent) {
-        crew_lend(&keepers, 1);
+        crew_lend(lent, 1);
     }
     call_resume(kept);
     if (lent) {
-        crew_lend(&keepers, -1);
+        crew_lend(lent, -1);
     }
     carry_on(kept);
 }
@@ -419,13 +425,17 @@ static void note_stopping(apr_pool_t *pchild, int graceful)
 apr_status_t connection_init(census_t *child_census, apr_pool_t *pchild)
 {
     crew_conf_t conf = { .name = "keeper",
-                         .core = 1,
                          .max = host.threads,
                          .idle_timeout = apr_time_from_sec(60),
-                         .census = child_census,
-                         .between = &lookout_promising };
-    apr_status_t rv = crew_start(&keepers, &conf, pchild);
+                         .census = child_census };
+    apr_status_t rv = crew_start(&relief, &conf, pchild);
 
+    if (rv == APR_SUCCESS) {
+        conf.core = 1;
+        conf.between = &lookout_promising;
+        conf.relief = &relief;
+        rv = crew_start(&keepers, &conf, pchild);
+    }
     if (rv == APR_SUCCESS) {
         rv = lookout_start(pchild);
     }

@@ -31,6 +31,7 @@ apr_status_t crew_start(crew_t *crew, const crew_conf_t *conf,
 
     *crew = (crew_t){ .census = conf->census,
                       .between = conf->between,
+                      .relief = conf->relief,
                       .max = conf->max,
                       .applied = conf->max };
     threads.name = conf->name;
@@ -124,17 +125,14 @@ static apr_status_t run_chores(void *arg, void **result)
     return APR_SUCCESS;
 }
 
-apr_status_t crew_give(crew_t *crew, chore_t *chore)
+/* The chore has been counted as the crew's `unfinished`th. */
+static apr_status_t enqueue(crew_t *crew, chore_t *chore,
+                            apr_uint32_t unfinished)
 {
     apr_status_t rv;
 
     chore->crew = crew;
-    chore->given_at = milliseconds();
-    if (lookout.crew == crew && !lookout.chore) {
-        lookout.chore = chore;
-        return APR_SUCCESS;
-    }
-    apply_size(crew, apr_atomic_inc32(&crew->unfinished) + 1);
+    apply_size(crew, unfinished);
     apr_atomic_inc32(&crew->census->queued);
     rv = tpool_execute(crew->threads, run_chores, chore);
     if (rv != APR_SUCCESS) {
@@ -142,6 +140,27 @@ apr_status_t crew_give(crew_t *crew, chore_t *chore)
         apr_atomic_dec32(&crew->unfinished);
     }
     return rv;
+}
+
+apr_status_t crew_give(crew_t *crew, chore_t *chore)
+{
+    crew_t *relief = chore->urgent ? crew->relief : NULL;
+    apr_uint32_t unfinished;
+
+    chore->given_at = milliseconds();
+    if (lookout.crew == crew && !lookout.chore) {
+        chore->crew = crew;
+        lookout.chore = chore;
+        return APR_SUCCESS;
+    }
+    unfinished = apr_atomic_inc32(&crew->unfinished) + 1;
+    if (relief && unfinished > size_of(crew)
+        && enqueue(relief, chore, apr_atomic_inc32(&relief->unfinished) + 1)
+               == APR_SUCCESS) {
+        apr_atomic_dec32(&crew->unfinished);
+        return APR_SUCCESS;
+    }
+    return enqueue(crew, chore, unfinished);
 }
 
 void crew_resize(crew_t *crew, apr_uint32_t max)

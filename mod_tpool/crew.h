@@ -27,6 +27,8 @@ typedef struct {
     void (*rest)(void); /* before it sleeps */
 } between_t;
 
+typedef struct crew_t crew_t;
+
 typedef struct {
     const char *name;
     apr_uint32_t core;
@@ -34,9 +36,11 @@ typedef struct {
     apr_interval_time_t idle_timeout;
     census_t *census;
     const between_t *between; /* or NULL */
+    crew_t *relief; /* takes the urgent chores that would wait; or NULL */
 } crew_conf_t;
 
-typedef struct {
+struct crew_t {
+    crew_t *relief;
     tpool_t *threads;
     census_t *census;
     const between_t *between;
@@ -48,7 +52,7 @@ typedef struct {
     apr_uint32_t lookouts;
     apr_uint32_t started_at; /* when one last started, in wrapping ms */
     apr_uint32_t delay;      /* how long that one had waited, in ms */
-} crew_t;
+};
 
 typedef struct chore_t chore_t;
 struct chore_t {
@@ -57,6 +61,7 @@ struct chore_t {
     crew_t *crew;
     chore_t *next; /* for whoever holds it back */
     apr_uint32_t given_at;
+    int urgent;
 };
 
 /* In child_init. Clearing pchild joins the threads. */

@@ -447,7 +447,7 @@ static spool_t *spool_make(kept_t *kept, request_rec *r)
     spool_t *spool = apr_pcalloc(c->pool, sizeof(*spool));
 
     spool->kept = kept;
-    spool->pump = (chore_t){ .run = pump, .owner = spool };
+    spool->pump = (chore_t){ .run = pump, .owner = spool, .urgent = 1 };
     spool->small = apr_brigade_create(c->pool, c->bucket_alloc);
     apr_thread_mutex_create(&spool->lock, APR_THREAD_MUTEX_DEFAULT, c->pool);
     ap_add_output_filter_handle(spooler, spool, r, c);
