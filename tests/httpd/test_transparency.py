@@ -1,10 +1,16 @@
 """A client cannot tell that a pool served it.
 
 Each exchange runs against two servers that differ only in mod_tpool, as the
-first request of a connection and as a later one, with and without TLS.
+first request of a connection and as a later one, with and without TLS. So does
+a generated mix of requests, for which TPOOL_SEED gives another seed.
 """
+import base64
+import contextlib
+import difflib
 import gzip
+import hashlib
 import os
+import random
 import re
 import socket
 
@@ -15,8 +21,14 @@ from sites import CLOSE, HUGE, PROXY, pool
 
 MODULES = [*PROXY, "proxy_fcgi", "cgid", "dav", "dav_fs", "mime", "dir",
            "autoindex", "alias", "rewrite", "include", "filter", "deflate",
-           "headers"]
+           "headers", "auth_basic", "authn_core", "authn_file", "authz_user",
+           "cache", "cache_disk", "negotiation", "actions", "setenvif",
+           "logio"]
+ACCESS_LOG = ("%{X-Id}i %k %X %h %u %r %s %>s %b %R %U %q %f %{Vary}o "
+              "%{REDIRECT_STATUS}e %{cache-status}e")
 CONFIG = """
+LogLevel info
+ErrorLogFormat "%{{X-Id}}i [%-m:%l] %E: [client\\ %a] %M"
 TypesConfig /dev/null
 AddType text/html .html .shtml
 AddOutputFilter INCLUDES .shtml
@@ -33,7 +45,41 @@ DavLockDB ${{ROOT}}/run/dav
     Options Indexes Includes ExecCGI FollowSymLinks
     RewriteEngine on
     RewriteRule ^pretty$ /script.cgi?rewritten
+    RewriteRule ^to/(.*) /$1 [END]
+    RewriteRule ^again/(.*) /$1
+    RewriteRule ^loop$ /again/loop
+    RewriteRule ^gone$ - [G]
+    RewriteRule ^through$ {backend}/ [P]
+    AllowOverride FileInfo
 </Directory>
+AddLanguage en .en
+AddLanguage fr .fr
+AddHandler type-map .var
+AddHandler acted .act
+Action acted /script.cgi
+CacheRoot ${{ROOT}}/cache
+CacheEnable disk /cached/
+CacheHeader on
+<Location /cached/>
+    Header set Cache-Control max-age=3600
+</Location>
+<Location /spoken/>
+    Options +MultiViews
+</Location>
+<Location /fallback/>
+    FallbackResource /page.html
+</Location>
+<Location /private/>
+    AuthType Basic
+    AuthName private
+    AuthUserFile ${{DOCS}}/users
+    Require user ann
+    ErrorDocument 401 /parts.shtml
+</Location>
+<Location /twice/>
+    ErrorDocument 404 /missing
+    ErrorDocument 405 /again/page.html
+</Location>
 <Files *.php>
     SetHandler {fpm}
 </Files>
@@ -56,6 +102,7 @@ printf 'Content-Type: text/plain\\n\\n'
 echo "$REQUEST_METHOD $QUERY_STRING $REMOTE_ADDR $REDIRECT_STATUS"
 cat
 """
+PASSWORD = base64.b64encode(hashlib.sha1(b"secret").digest()).decode()
 FILES = {
     "page.html": "<p>page</p>\n" * 100,
     "empty": "",
@@ -70,6 +117,27 @@ FILES = {
     "local.cgi": "#!/bin/sh\nprintf 'Location: /page.html\\n\\n'\n",
     "script.php": "<?php echo $_SERVER['REQUEST_METHOD'], ' ', "
                   "file_get_contents('php://input');",
+    "large": pattern(300000),
+    "cached/page.html": "cached\n" * 100,
+    "cached/large": pattern(200000),
+    "private/page.html": "private\n",
+    "private/script.cgi": SCRIPT,
+    "users": "".join(f"{user}:{{SHA}}{PASSWORD}\n" for user in ("ann", "bob")),
+    "spoken/text.html.en": "hello\n",
+    "spoken/text.html.fr": "bonjour\n",
+    "spoken/map.var": "URI: text.html.en\nContent-Language: en\n\n"
+                      "URI: text.html.fr\nContent-Language: fr\n",
+    "scripted/.htaccess": "RewriteEngine on\n"
+                          "RewriteCond %{REQUEST_FILENAME} !-f\n"
+                          "RewriteRule . front.cgi [QSA]\n",
+    "scripted/front.cgi": SCRIPT,
+    "nested.shtml": '<!--#include virtual="/parts.shtml" -->'
+                    '<!--#include virtual="/missing" -->'
+                    '<!--#include virtual="/again/page.html" -->',
+    "file.act": "",
+    "teapot.cgi": "#!/bin/sh\ncat >/dev/null\n"
+                  "printf 'Status: 418 Tea\\n\\ntea'\n",
+    "twice/page.html": "twice\n",
 }
 BODY = pattern(3 << 20)
 PAGE = FILES["page.html"].encode()
@@ -116,18 +184,25 @@ def origin():
         yield backend
 
 
-@pytest.fixture(scope="module")
-def pair(origin, fpm):
-    config = CONFIG.format(backend=origin.url, fpm=fpm.handler)
-    options = dict(modules=MODULES, tls=True,
-                   access_log="%{X-Id}i %h %r %>s %b %k %X")
+@contextlib.contextmanager
+def twins(origin, fpm, more="", **options):
+    config = CONFIG.format(backend=origin.url, fpm=fpm.handler) + more
+    options.update(modules=MODULES, tls=True, access_log=ACCESS_LOG)
     with Httpd(config, tpool=False, **options) as stock, \
             Httpd(config + pool(threads=2) + "TPoolUse p", **options) as ours:
         for server in stock, ours:
             server.folder("docs/dav")
+            server.folder("cache")
             for name, content in FILES.items():
                 os.utime(server.write(name, content), (1e9, 1e9))
+            os.utime(server.docs / "spoken", (1e9, 1e9))
         yield stock, ours
+
+
+@pytest.fixture(scope="module")
+def pair(origin, fpm):
+    with twins(origin, fpm) as servers:
+        yield servers
 
 
 def visible(response):
@@ -309,18 +384,165 @@ def test_malformed_request_after_a_pooled_one(compare):
     compare(exchange)
 
 
-def test_access_log_is_the_same(pair):
-    targets = ["/page.html", "/app/", "/documented/x", "/pretty", "/huge"]
+# Ranges and conditions apply to these. For the rest, timing would decide.
+STATIC = """/page.html /large /empty /folder/ /folder /listed/ /missing /moved
+    /cached/page.html /cached/large /private/page.html /spoken/text
+    /spoken/map.var /fallback/x /twice/x /twice/page.html /gone /loop /users/x
+    /dav/ /dav/a /dav/b /dav/c/ /dav/c/d /%2e%2e/x""".split()
+DYNAMIC = """/parts.shtml /nested.shtml /script.cgi?q /script.cgi/more /pretty
+    /private/script.cgi /scripted/a/b?c /documented/x /file.act /teapot.cgi
+    /script.php /app/ /app/?status=404 /app/?size=200000&chunks=5 /through
+    /own-errors/?status=500""".split()
+DAV = ["PUT", "PUT", "PUT", "MKCOL", "DELETE", "COPY", "MOVE", "PROPFIND"]
+PROPFIND = (b'<propfind xmlns="DAV:"><prop><resourcetype/><getcontentlength/>'
+            b'</prop></propfind>')
+# name: its chance, and its values
+FIELDS = {
+    "Accept-Encoding": (0.3, ["gzip"]),
+    "Accept-Language": (0.5, ["en", "fr", "de", "fr;q=0.9, en;q=0.1"]),
+    "Cache-Control": (0.1, ["no-cache", "only-if-cached"]),
+    "Authorization": (0.7, [
+        "Basic " + base64.b64encode(login).decode()
+        for login in [b"ann:secret"] * 3 + [b"ann:wrong", b"bob:secret"]]),
+}
+CONDITIONS = {
+    "Range": (0.3, ["bytes=0-0", "bytes=-7", "bytes=3-", "bytes=999999-",
+                    "bytes=1-2,4-5,100000-199999", "lines=1"]),
+    "If-Range": (0.05, ['"493e0"', '"other"']),
+    "If-None-Match": (0.1, ["*", '"4b0"', '"other"']),
+    "If-Match": (0.05, ["*", '"other"']),
+    "If-Modified-Since": (0.1, ["Sun, 09 Sep 2001 01:46:40 GMT",
+                                "Sat, 01 Jan 2000 00:00:00 GMT"]),
+}
 
-    def logged(server):
-        def lines():
-            return sorted(line for line in server.access_log()
-                          if line.startswith("logged "))
-        with server.connect() as client:
-            for target in targets:
-                client.request(target, headers={"X-Id": "logged"})
-        wait_until(lambda: len(lines()) >= len(targets), lines)
-        return lines()
 
-    stock, ours = pair
-    assert logged(ours) == logged(stock)
+def make_request(dice, name, http2):
+    target = dice.choice(STATIC + DYNAMIC)
+    fields = {**FIELDS, **(CONDITIONS if target in STATIC else {})}
+    headers = {field: dice.choice(values)
+               for field, (chance, values) in fields.items()
+               if dice.random() < chance}
+    headers["X-Id"] = name
+    # mod_http2 sends the body of some answers to HEAD, which a client refuses.
+    method = dice.choice(["GET"] * 8 + ["POST", "POST", "OPTIONS", "DELETE"]
+                         + ["HEAD"] * (not http2))
+    body = None
+    if not target.startswith("/dav/"):
+        target = dice.choice([""] * 4 + ["/to", "/again", "/again/to"]
+                             ) + target
+    elif dice.random() < 0.7:
+        method = dice.choice(DAV)
+        headers.update(Destination="/dav/b", Depth="0")
+    if method == "PROPFIND":
+        body = PROPFIND
+    elif method in ("POST", "PUT"):
+        # mod_http2 resets a stream whose body is still on its way.
+        body = pattern(dice.choice([0, 5, 9000] + [40000] * (not http2)))
+        if body and not http2 and dice.random() < 0.4:
+            body = [body[:3], body[3:]]
+    if http2 and body is not None:
+        headers["Content-Length"] = str(len(body))
+    if dice.random() < 0.05 and not http2:
+        headers.update(CLOSE)
+    return method, target, headers, body
+
+
+def visit(server, style, tls, requests):
+    """The responses on one connection, up to where the server closes it."""
+    if style == "http2":
+        with server.connect_h2(tls) as client:
+            return [client.read(client.send(target, method, body, headers))
+                    for method, target, headers, body in requests]
+    responses = []
+    messages = [encode_request(*request) for request in requests]
+    with server.connect(tls) as client:
+        if style == "pipelined":
+            messages = [b"".join(messages)] + [b""] * len(messages)
+        for message, (method, *_) in zip(messages, requests):
+            client.sock.sendall(message)
+            responses.append(client.read(method))
+            if "close" in responses[-1].headers.get("connection", ""):
+                assert client.read_to_end() == b""
+                break
+    return responses
+
+
+def neutral(server, text):
+    """Without what differs between any two servers."""
+    text = text.replace(str(server.root), "ROOT")
+    text = re.sub(f"{server.port}|{server.tls_port}", "PORT", text)
+    return re.sub(r"(?<=client 127.0.0.1):\d+|(?<=boundary=)\w+"
+                  r"|(?<=\n--)\w+", "", text)
+
+
+def essence(server, target, response):
+    ignored = {"date", "age"}
+    if not target.endswith(tuple(STATIC)) or response.status in (206, 401):
+        ignored |= {"content-length", "transfer-encoding"}
+    if "/dav/" in target:
+        ignored |= {"last-modified", "etag"}
+    body = response.body
+    if body and response.status != 206 \
+            and response.headers.get("content-encoding") == "gzip":
+        body = gzip.decompress(body)
+    body = neutral(server, body.decode("latin-1"))
+    return (response.status, response.reason,
+            body if len(body) < 2000 else hash(body),
+            [(name, sorted(neutral(server, value).split(",")))
+             for name, value in response.fields
+             if name.lower() not in ignored])
+
+
+def make_quick(server):
+    """Enough small requests that the next handler runs where it was read."""
+    with server.connect() as client:
+        for _ in range(3):
+            client.sock.sendall(encode_request("HEAD", "/empty") * 80)
+            assert {client.read("HEAD").status for _ in range(80)} == {200}
+
+
+def logs(server, count):
+    def own(lines):
+        # Where requests overlap, timing decides the connection's state. The
+        # length of a boundary between ranges is random.
+        return sorted(re.sub(r"-(pipelined|http2) \d+ .|( 206)+ \d+", "",
+                             neutral(server, line))
+                      for line in lines if line.startswith("mix-"))
+    wait_until(lambda: len(own(server.access_log())) >= count, "the log")
+    return own(server.access_log()), own(server.error_log().splitlines())
+
+
+@pytest.mark.parametrize("mpm, quick, more", [
+    ("event", False, ""), ("event", True, ""),
+    ("event", True, "CacheQuickHandler off\nEnableSendfile off\n"),
+    ("worker", False, "")], ids=["event", "quick", "mapped", "worker"])
+def test_generated_mix_has_the_same_responses_and_logs(
+        origin, fpm, mpm, quick, more):
+    dice = random.Random(f"{os.environ.get('TPOOL_SEED')}{mpm}{quick}{more}")
+    seen = []
+    with twins(origin, fpm, more + "MaxKeepAliveRequests 0\n", mpm=mpm,
+               http2=True) as (stock, ours):
+        for number in range(100):
+            style = dice.choice(["kept", "pipelined", "http2"])
+            tls = dice.random() < 0.3
+            requests = [
+                make_request(dice, f"mix-{number}-{n}-{style}",
+                             style == "http2")
+                for n in range(dice.randint(1, 12))]
+            expected = visit(stock, style, tls, requests)
+            if quick:
+                make_quick(ours)
+            found = visit(ours, style, tls, requests)
+            for (method, target, headers, _), one, other in zip(
+                    requests, found, expected):
+                assert (essence(ours, target, one)
+                        == essence(stock, target, other)
+                        ), (style, tls, method, target, headers)
+            assert len(found) == len(expected)
+            seen += [response.status for response in found]
+        for one, other in zip(logs(ours, len(seen)), logs(stock, len(seen))):
+            assert one
+            if changes := "\n".join(difflib.unified_diff(other, one, n=0)):
+                pytest.fail(changes)
+        assert ours.pool("p")["completed"] > len(seen) / 2
+        assert {200, 206, 304, 401, 404, 405, 500} <= set(seen)

@@ -5,7 +5,7 @@ import h2.config  # type: ignore
 import h2.connection  # type: ignore
 import h2.events  # type: ignore
 
-from .http1 import Closed, Response, open_socket
+from .http1 import Closed, Headers, Response, open_socket
 from .system import PATIENCE
 
 
@@ -37,12 +37,14 @@ class H2Client:
     def close(self) -> None:
         self.sock.close()
 
-    def send(self, target: str, method: str = "GET", body: bytes = b"") -> int:
+    def send(self, target: str, method: str = "GET", body: bytes = b"",
+             headers: Headers = None) -> int:
         """Start a request, and return its stream."""
         stream: int = self._h2.get_next_available_stream_id()
         self._h2.send_headers(stream, [
             (":method", method), (":path", target), (":scheme", self._scheme),
-            (":authority", "localhost")], end_stream=not body)
+            (":authority", "localhost"), *(headers or {}).items()],
+            end_stream=not body)
         self._flush()
         while body:
             room = min(self._h2.local_flow_control_window(stream),
