@@ -22,6 +22,7 @@ libtpool_la_SOURCES = \
 	atomic.h \
 	admission.c admission.h \
 	advice.c advice.h advice_measure.c \
+	arena.c arena.h \
 	backlog.c \
 	budget.c budget.h \
 	cache.c cache.h \

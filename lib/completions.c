@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "arena.h"
 #include "future.h"
 #include "tpool_invoke.h"
 
@@ -68,16 +69,15 @@ apr_status_t tpool_completions_create(tpool_completions_t **completions,
 {
     tpool_completions_t *queue;
     apr_thread_mutex_t *lock;
-    apr_pool_t *memory;
+    apr_pool_t *memory = arena_take(p, 0) ? arena_create() : NULL;
 
     *completions = NULL;
-    if (apr_pool_create_unmanaged_ex(&memory, NULL, NULL) != APR_SUCCESS) {
+    if (!memory) {
         return APR_ENOMEM;
     }
     queue = apr_palloc(memory, sizeof(*queue));
-    if (!queue
-        || apr_thread_mutex_create(&lock, APR_THREAD_MUTEX_DEFAULT, memory)
-               != APR_SUCCESS) {
+    if (apr_thread_mutex_create(&lock, APR_THREAD_MUTEX_DEFAULT, memory)
+        != APR_SUCCESS) {
         apr_pool_destroy(memory);
         return APR_ENOMEM;
     }

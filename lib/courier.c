@@ -82,7 +82,7 @@ static apr_status_t courier_stop(void *arg)
     return APR_SUCCESS;
 }
 
-apr_status_t courier_create(tpool_ledger_t *ledger, apr_pool_t *pool)
+apr_status_t courier_create(tpool_ledger_t *ledger, int start, apr_pool_t *pool)
 {
     tpool_conf_t conf = TPOOL_CONF_DEFAULT;
     apr_status_t rv;
@@ -94,6 +94,9 @@ apr_status_t courier_create(tpool_ledger_t *ledger, apr_pool_t *pool)
     STORE(&ledger->courier_done, 0, relaxed);
     STORE(&ledger->courier_started, 0, relaxed);
     rv = tpool_create(&ledger->courier, &conf, pool);
+    if (rv == APR_SUCCESS && start) {
+        rv = courier_start(ledger);
+    }
     if (rv != APR_SUCCESS) {
         return rv;
     }

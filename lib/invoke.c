@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "arena.h"
 #include "pool.h"
 #include "tpool_invoke.h"
 
@@ -145,12 +146,11 @@ apr_status_t tpool_invoke_any(void **result, tpool_t *tp,
     apr_time_t deadline = wait_deadline(timeout);
     bool valid = count > 0 && count <= APR_SIZE_MAX / sizeof(void *);
     apr_status_t status = valid ? APR_ENOMEM : APR_EINVAL;
-    apr_pool_t *scratch;
+    apr_pool_t *scratch = valid ? arena_create() : NULL;
     tpool_completions_t *ended;
     void *found = NULL;
 
-    if (valid
-        && apr_pool_create_unmanaged_ex(&scratch, NULL, NULL) == APR_SUCCESS) {
+    if (scratch) {
         tpool_future_t **futures = apr_palloc(scratch, count * sizeof(void *));
 
         if (futures) {

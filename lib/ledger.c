@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "ledger.h"
+#include "arena.h"
 #include "budget.h"
 #include "wait.h"
 
@@ -29,14 +30,14 @@ apr_status_t tpool_ledger_create(tpool_ledger_t **ledger,
     if (processes == 0) {
         return APR_EINVAL;
     }
+    made = arena_take(pool, sizeof(*made));
+    if (!made) {
+        return APR_ENOMEM;
+    }
     rv = ledger_map(&page, sizeof(ledger_page_t) + processes * sizeof(member_t),
                     pool);
     if (rv != APR_SUCCESS) {
         return rv;
-    }
-    made = apr_palloc(pool, sizeof(*made));
-    if (!made) {
-        return APR_ENOMEM;
     }
     *made = (tpool_ledger_t){
         .pool = pool, .page = page, .members = processes, .me = NO_MEMBER
@@ -106,12 +107,17 @@ apr_status_t tpool_ledger_join(apr_uint32_t *member, tpool_ledger_t *ledger,
 
             ledger->me = i;
             STORE(&ledger->quit, 0, relaxed);
+            rv = courier_create(ledger, courier, pool);
+            if (rv != APR_SUCCESS) {
+                ledger->me = NO_MEMBER;
+                STORE(&ledger->page->members[i].pid, 0, release);
+                return rv;
+            }
             if (member) {
                 *member = i;
             }
-            rv = courier_create(ledger, pool);
             apr_pool_pre_cleanup_register(pool, ledger, quit_on_cleanup);
-            return rv == APR_SUCCESS && courier ? courier_start(ledger) : rv;
+            return APR_SUCCESS;
         }
     }
     return APR_ENOSPC;

@@ -65,8 +65,10 @@ apr_status_t ledger_map(void **memory, apr_size_t size, apr_pool_t *pool);
 /* Have a member's courier attend to a budget. */
 void ledger_ring(tpool_ledger_t *ledger, apr_uint32_t member, apr_uint32_t id);
 
-/* Make ready this process's courier. Clearing the pool joins it. */
-apr_status_t courier_create(tpool_ledger_t *ledger, apr_pool_t *pool);
+/* Make ready this process's courier, and perhaps start it. Clearing the pool
+ * joins it. */
+apr_status_t courier_create(tpool_ledger_t *ledger, int start,
+                            apr_pool_t *pool);
 
 /* Start its thread, unless that has been done. */
 apr_status_t courier_start(tpool_ledger_t *ledger);

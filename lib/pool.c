@@ -23,9 +23,10 @@
  *   backlog.c  jobs that will not run          future.c   outcomes
  */
 #include "pool.h"
+#include "arena.h"
 #include "usage.h"
 
-#include <apr_strings.h>
+#include <string.h>
 #include <unistd.h>
 
 static void set_control(tpool_t *tp, pool_state_e state, apr_uint32_t size)
@@ -205,7 +206,7 @@ apr_status_t tpool_create(tpool_t **tp, const tpool_conf_t *conf, apr_pool_t *p)
     if (tpool_conf_check(conf)) {
         return APR_EINVAL;
     }
-    memory = apr_palloc(p, sizeof(*pool) + alignment);
+    memory = arena_take(p, alignment + sizeof(*pool) + strlen(conf->name) + 1);
     if (!memory) {
         return APR_ENOMEM;
     }
@@ -214,7 +215,7 @@ apr_status_t tpool_create(tpool_t **tp, const tpool_conf_t *conf, apr_pool_t *p)
         .watched =
             conf->timing || conf->hooks.before_task || conf->hooks.after_task,
         .hooks = conf->hooks,
-        .name = apr_pstrdup(p, conf->name),
+        .name = memcpy(pool + 1, conf->name, strlen(conf->name) + 1),
         .processors = usage_processors(),
         .process = getpid(),
         .conf = *conf,

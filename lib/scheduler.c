@@ -111,6 +111,20 @@ static bool ring_or_sleep(tpool_scheduler_t *scheduler)
 }
 
 static apr_status_t tick(void *data, void **result);
+static apr_size_t shut_down(tpool_scheduler_t *scheduler, unsigned kinds);
+
+/* The ticker is stopped, or has no thread, so nothing will ring the alarms. */
+static void give_up(const tpool_task_t *task, tpool_reason_e reason, void *data)
+{
+    tpool_scheduler_t *scheduler = data;
+
+    (void)task;
+    (void)reason;
+    shut_down(scheduler, ALARM_ANY);
+    while (scheduler->submitted < scheduler->batched) {
+        tpool_future_release(scheduler->batch[scheduler->submitted++]);
+    }
+}
 
 /* Under the caller-runs policy a task can end the ticker's thread. */
 static void resume(void *data)
@@ -118,10 +132,7 @@ static void resume(void *data)
     tpool_scheduler_t *scheduler = data;
 
     if (tpool_execute(scheduler->ticker, tick, scheduler) != APR_SUCCESS) {
-        /* The scheduler is stopped, which has cancelled them. */
-        while (scheduler->submitted < scheduler->batched) {
-            tpool_future_release(scheduler->batch[scheduler->submitted++]);
-        }
+        give_up(NULL, TPOOL_REASON_NONE, scheduler);
     }
 }
 
@@ -286,6 +297,7 @@ apr_status_t tpool_scheduler_create(tpool_scheduler_t **scheduler, tpool_t *tp,
     link_init(&made->rung);
     wheel_init(&made->wheel, tpool_now());
     ticker.name = "scheduler";
+    ticker.hooks = (tpool_hooks_t){ .baton = made, .on_drop = give_up };
     status = tpool_create(&made->ticker, &ticker, p);
     if (status == APR_SUCCESS) {
         status = watch_target(made);

@@ -283,8 +283,8 @@ TPOOL_API apr_uint32_t tpool_ledger_share(tpool_ledger_t *ledger,
  * @param courier Whether to start at once the thread that tickets with `notify`
  * need. Otherwise the first such ticket starts it.
  * @param pool Clearing it calls tpool_ledger_quit() and joins the courier.
- * @return APR_ENOSPC if too many processes have joined, or why the thread
- * could not start.
+ * @return APR_ENOSPC if too many processes have joined, APR_ENOMEM, or
+ * APR_EAGAIN if the thread could not start. The process has then not joined.
  */
 TPOOL_API apr_status_t tpool_ledger_join(apr_uint32_t *member,
                                          tpool_ledger_t *ledger, int courier,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A worker's thread: its start, its jobs and its end. */
+#include "arena.h"
 #include "pool.h"
 
 #include <apr_strings.h>
@@ -305,19 +306,16 @@ static apr_status_t create_thread(worker_t *worker, const tpool_conf_t *conf)
 static worker_t *create_worker(tpool_t *tp, const tpool_conf_t *conf,
                                apr_uint32_t number)
 {
-    apr_pool_t *memory;
+    apr_pool_t *memory = arena_create();
     worker_t *worker;
 
-    /* With an allocator of its own: a shared one has no lock. */
-    if (apr_pool_create_unmanaged_ex(&memory, NULL, NULL) != APR_SUCCESS) {
+    if (!memory) {
         return NULL;
     }
     worker = apr_palloc(memory, sizeof(*worker));
-    if (worker) {
-        *worker = (worker_t){ .pool = tp, .number = number, .memory = memory };
-        if (create_thread(worker, conf) == APR_SUCCESS) {
-            return worker;
-        }
+    *worker = (worker_t){ .pool = tp, .number = number, .memory = memory };
+    if (create_thread(worker, conf) == APR_SUCCESS) {
+        return worker;
     }
     apr_pool_destroy(memory);
     return NULL;
