@@ -51,6 +51,7 @@ libtpool_la_SOURCES = \
 	scheduler.c scheduler.h \
 	share.c share.h \
 	sizer.c sizer.h \
+	slab.c slab.h \
 	spin.h \
 	stats.c \
 	submit.c \

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* Blocks in a full magazine, and magazines of each size in the depot. */
-#define MAGAZINE 64
+#define MAGAZINE SLAB_BLOCKS
 #define SHELVES 32
 
 /* A kept block would hide its misuse from AddressSanitizer. */
@@ -17,35 +17,19 @@
 #define ENABLED true
 #endif
 
-/* A magazine is a list of these. */
-typedef struct spare_t {
-    struct spare_t *next;
-} spare_t;
-
 typedef struct {
     spare_t *open;
     spare_t *full;
-    unsigned short room;   /* in `open`; 0 also until it is first used */
-    unsigned short passes; /* misses before the depot is searched again */
+    unsigned room; /* in `open`; 0 also until it is first used */
 } bin_t;
 
-static _Thread_local bin_t bins[CACHE_BINS];
+static _Thread_local bin_t bins[SLAB_BINS];
 
 /* It has no lock, which fork() could leave held. */
-static _Atomic(spare_t *) depot[CACHE_BINS][SHELVES];
+static _Atomic(spare_t *) depot[SLAB_BINS][SHELVES];
 
 static pthread_key_t at_thread_exit;
 static bool have_key;
-
-static void discard(spare_t *magazine)
-{
-    while (magazine) {
-        spare_t *next = magazine->next;
-
-        free(magazine);
-        magazine = next;
-    }
-}
 
 static void deposit(spare_t *magazine, unsigned bin)
 {
@@ -57,7 +41,7 @@ static void deposit(spare_t *magazine, unsigned bin)
             return;
         }
     }
-    discard(magazine);
+    slab_give(magazine, bin);
 }
 
 /* A full magazine, or NULL. */
@@ -77,10 +61,12 @@ static spare_t *withdraw(unsigned bin)
 static void empty_bins(void *unused)
 {
     (void)unused;
-    for (bin_t *own = bins; own < bins + CACHE_BINS; own++) {
-        discard(own->open);
-        discard(own->full);
-        *own = (bin_t){ 0 };
+    for (unsigned bin = 0; bin < SLAB_BINS; bin++) {
+        if (bins[bin].open || bins[bin].full) {
+            slab_give(bins[bin].open, bin);
+            slab_give(bins[bin].full, bin);
+        }
+        bins[bin] = (bin_t){ 0 };
     }
 }
 
@@ -96,11 +82,11 @@ static __attribute__((destructor)) void unload(void)
         pthread_key_delete(at_thread_exit);
     }
     empty_bins(NULL);
-    for (unsigned bin = 0; bin < CACHE_BINS; bin++) {
+    for (unsigned bin = 0; bin < SLAB_BINS; bin++) {
         spare_t *magazine;
 
         while ((magazine = withdraw(bin)) != NULL) {
-            discard(magazine);
+            slab_give(magazine, bin);
         }
     }
 }
@@ -108,50 +94,49 @@ static __attribute__((destructor)) void unload(void)
 /* Whether this thread's bins will be emptied when it ends. */
 static bool may_keep(void)
 {
-    return ENABLED && have_key
-           && pthread_setspecific(at_thread_exit, bins) == 0;
+    return have_key && pthread_setspecific(at_thread_exit, bins) == 0;
 }
 
-/* Replace an empty magazine with a full one, if there is one. */
-static bool reload(bin_t *own, unsigned bin)
+static inline void *pop(bin_t *own)
 {
-    if (own->full) {
-        own->open = own->full;
-        own->full = NULL;
-    }
-    else if (own->passes > 0) {
-        own->passes--;
-    }
-    else if (may_keep()) {
-        own->open = withdraw(bin);
-        own->passes = own->open ? 0 : MAGAZINE;
-    }
-    if (own->open) {
-        own->room = 0;
-    }
-    return own->open != NULL;
-}
+    spare_t *spare = own->open;
 
-void *cache_take(unsigned bin)
-{
-    bin_t *own = &bins[bin];
-    spare_t *spare;
-
-    if (UNLIKELY(!own->open) && !reload(own, bin)) {
-        /* These sizes leave nothing unused beside malloc()'s own word. */
-        return malloc((apr_size_t)bin * 16 + 8);
-    }
-    spare = own->open;
     own->open = spare->next;
     own->room++;
     prefetch_to_write(own->open);
     return spare;
 }
 
-/* Replace a full magazine with an empty one, if blocks may be kept. */
-static bool make_room(bin_t *own, unsigned bin)
+static __attribute__((noinline)) void *reload_and_pop(bin_t *own, unsigned bin)
 {
-    if (bin == 0 || !may_keep()) {
+    unsigned count = MAGAZINE;
+    spare_t *magazine = own->full ? own->full : withdraw(bin);
+
+    if (!magazine && !(magazine = slab_take(bin, &count))) {
+        return NULL;
+    }
+    if (!own->full && !may_keep()) {
+        slab_give(magazine->next, bin);
+        return magazine;
+    }
+    *own = (bin_t){ .open = magazine, .room = MAGAZINE - count };
+    return pop(own);
+}
+
+void *cache_take(unsigned bin)
+{
+    bin_t *own = thread_own(&bins[bin]);
+
+    if (!ENABLED) {
+        return malloc(SLAB_BLOCK_SIZE(bin));
+    }
+    return LIKELY(own->open) ? pop(own) : reload_and_pop(own, bin);
+}
+
+/* Replace a full magazine with an empty one, if blocks may be kept. */
+static __attribute__((noinline)) bool make_room(bin_t *own, unsigned bin)
+{
+    if (!may_keep()) {
         return false;
     }
     if (own->full) {
@@ -163,11 +148,16 @@ static bool make_room(bin_t *own, unsigned bin)
 
 void cache_give(void *block, unsigned bin)
 {
-    bin_t *own = &bins[bin];
+    bin_t *own = thread_own(&bins[bin]);
     spare_t *spare = block;
 
-    if (UNLIKELY(own->room == 0) && !make_room(own, bin)) {
+    if (!ENABLED || bin == 0) {
         free(block);
+        return;
+    }
+    if (UNLIKELY(own->room == 0) && !make_room(own, bin)) {
+        spare->next = NULL;
+        slab_give(spare, bin);
         return;
     }
     spare->next = own->open;

@@ -4,21 +4,17 @@
  *
  * A thread keeps up to two magazines of blocks of each size, and trades whole
  * magazines with a small depot, so that those which workers free come back to
- * submitters. The blocks are malloc()'s, and the surplus goes back to it. */
+ * submitters. The surplus goes back to the slabs that it was cut from. */
 #ifndef TPOOL_CACHE_H
 #define TPOOL_CACHE_H
 
-#include <apr.h>
-
-/* The bin for a size, which must be under 248 bytes. Bin 0 is for blocks that
- * came straight from malloc(). */
-#define CACHE_BIN(size) (((size) + 7) / 16)
-#define CACHE_BINS 16
+#include "slab.h"
 
 /* NULL if memory runs out. */
 void *cache_take(unsigned bin);
 
-/* Any thread may give back any block. */
+/* Any thread may give back any block. Bin 0 is for those that came straight
+ * from malloc(). */
 void cache_give(void *block, unsigned bin);
 
 #endif

@@ -38,7 +38,7 @@ struct step_t {
     step_kind_e kind;
 };
 
-_Static_assert(CACHE_BIN(sizeof(step_t)) < CACHE_BINS, "a step has a bin");
+_Static_assert(SLAB_BIN(sizeof(step_t)) < SLAB_BINS, "a step has a bin");
 
 /* The job of a compose on a pool. The step cannot be its own job, because it
  * stays pending after its function returns. */
@@ -160,11 +160,13 @@ static void init_dependent(dependent_t *dependent, apr_uint32_t references,
 {
     listener_t *own = &dependent->ended;
 
-    *dependent = (dependent_t){ .future = { .word = FUTURE_LOOSE,
-                                            .references = references,
-                                            .internal = true,
-                                            .listeners = own },
-                                .ended = { ended, own, own } };
+    /* In two parts, or the compiler zeroes it with a slow string instruction.
+     */
+    dependent->future = (tpool_future_t){ .word = FUTURE_LOOSE,
+                                          .references = references,
+                                          .internal = true,
+                                          .listeners = own };
+    *own = (listener_t){ ended, own, own };
 }
 
 /* This takes over a reference to the step. */
@@ -281,12 +283,12 @@ static apr_status_t add_step(tpool_future_t **future, tpool_future_t *source,
     if (!source || !fn.then) {
         return APR_EINVAL;
     }
-    step = cache_take(CACHE_BIN(sizeof(*step)));
+    step = cache_take(SLAB_BIN(sizeof(*step)));
     if (!step) {
         return APR_ENOMEM;
     }
     init_dependent(&step->dependent, 2, detach_step);
-    future_of(step)->bin = CACHE_BIN(sizeof(*step));
+    future_of(step)->bin = SLAB_BIN(sizeof(*step));
     step->link = (link_t){ .listener = { .notify = notify_step } };
     step->fn = fn;
     step->baton = baton;

@@ -11,14 +11,16 @@
 
 /* Futures made in a row go to different workers at once. In blocks two cache
  * lines apart, no two share a line. */
-#define BIN CACHE_BIN(2 * CACHE_LINE - 8)
+#define BIN SLAB_BIN(2 * CACHE_LINE - 8)
 
 /* Complete futures whose listeners this thread has yet to call. */
-static _Thread_local struct {
+typedef struct {
     tpool_future_t *first;
     tpool_future_t *last;
     tpool_t *next_stop; /* whose queue it goes to after that, or NULL */
-} due;
+} due_t;
+
+static _Thread_local due_t due;
 
 static tpool_future_t *allocate(const tpool_task_t *task, future_phase_e phase,
                                 apr_uint32_t references)
@@ -75,7 +77,7 @@ static bool unreference(tpool_future_t *future)
            || FETCH_SUB(&future->references, 1, acq_rel) == 1;
 }
 
-static void release_complete(tpool_future_t *future)
+static inline void release_complete(tpool_future_t *future)
 {
     if (unreference(future)) {
         cache_give(future, future->bin);
@@ -202,12 +204,16 @@ bool future_listen(tpool_future_t *future, listener_t *listener)
     return true;
 }
 
-static void unlink_listener(tpool_future_t *future, listener_t *listener)
+static inline void unlink_listener(tpool_future_t *future, listener_t *listener)
 {
+    if (listener->next == listener) {
+        future->listeners = NULL;
+        return;
+    }
     listener->previous->next = listener->next;
     listener->next->previous = listener->previous;
     if (future->listeners == listener) {
-        future->listeners = listener->next == listener ? NULL : listener->next;
+        future->listeners = listener->next;
     }
 }
 
@@ -223,33 +229,39 @@ bool future_unlisten(tpool_future_t *future, listener_t *listener)
     return true;
 }
 
-void future_notify_due(void)
+static void notify_due(due_t *own)
 {
     tpool_future_t *future;
 
-    while ((future = due.first) != NULL) {
+    while ((future = own->first) != NULL) {
         while (future->listeners) {
             listener_t *listener = future->listeners;
 
             unlink_listener(future, listener);
             listener->notify(listener, future);
         }
-        due.first = future->next_due;
+        own->first = future->next_due;
         release_complete(future);
     }
 }
 
-/* This takes over a reference. */
-static void notify_listeners(tpool_future_t *future, tpool_t *next_stop)
+void future_notify_due(void)
 {
+    notify_due(&due);
+}
+
+/* This takes over a reference. */
+static inline void notify_listeners(tpool_future_t *future, tpool_t *next_stop)
+{
+    due_t *own = thread_own(&due);
+
     future->next_due = NULL;
-    if (due.first) {
-        due.last = due.last->next_due = future;
+    if (own->first) {
+        own->last = own->last->next_due = future;
         return;
     }
-    due.first = due.last = future;
-    due.next_stop = next_stop;
-    future_notify_due();
+    *own = (due_t){ future, future, next_stop };
+    notify_due(own);
 }
 
 tpool_t *future_next_stop(const tpool_future_t *future)
@@ -280,8 +292,14 @@ static inline bool tell(tpool_future_t *future, bool waiters, bool release,
         wait_wake(&future->word, INT_MAX, WAIT_PRIVATE);
     }
     if (future->listeners) {
-        notify_listeners(release ? future : tpool_future_retain(future),
-                         next_stop);
+        /* A scheduled future's alarm leaves its reference to the notifier. */
+        if (future->scheduled && release) {
+            release_complete(future);
+        }
+        else if (!future->scheduled && !release) {
+            tpool_future_retain(future);
+        }
+        notify_listeners(future, next_stop);
     }
     else if (release) {
         release_complete(future);

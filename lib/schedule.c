@@ -10,7 +10,7 @@ typedef struct {
     alarm_t alarm;
 } delayed_t;
 
-_Static_assert(CACHE_BIN(sizeof(delayed_t)) < CACHE_BINS, "a timer has a bin");
+_Static_assert(SLAB_BIN(sizeof(delayed_t)) < SLAB_BINS, "a timer has a bin");
 
 /* A series' future has no task, and each run is a future of its own. While a
  * run exists the series is RUNNING, with a runner that stands in for the
@@ -50,8 +50,8 @@ static void alarm_ended(listener_t *listener, tpool_future_t *future)
     }
     if (alarm->kind == ALARM_TIMEOUT) {
         free(alarm);
+        tpool_future_release(future);
     }
-    tpool_future_release(future);
 }
 
 /* Give an alarm its reference to its future, and listen. */
@@ -60,7 +60,8 @@ static bool attach(alarm_t *alarm)
     tpool_future_t *future = alarm->future;
     listener_t *listener = &alarm->listener;
 
-    /* A scheduled future is not yet shared, which saves three locked steps. */
+    /* A scheduled future is not yet shared, which saves three locked steps.
+     * Whoever notifies its listeners takes this reference over. */
     if (alarm->kind != ALARM_TIMEOUT) {
         future->listeners = listener->next = listener->previous = listener;
         STORE(&future->references, 2, relaxed);
@@ -82,10 +83,10 @@ static apr_status_t alarm_set(alarm_t *alarm, alarm_kind_e kind,
     apr_time_t due = wait_deadline(delay < 0 ? 0 : delay);
     apr_status_t status = APR_SUCCESS;
 
-    *alarm = (alarm_t){ .listener.notify = alarm_ended,
-                        .future = future,
-                        .scheduler = scheduler,
-                        .kind = kind };
+    alarm->listener.notify = alarm_ended;
+    alarm->future = future;
+    alarm->scheduler = scheduler;
+    alarm->kind = kind;
     link_init(&alarm->entry.link);
     scheduler_lock(scheduler);
     if (scheduler->shut_down) {
@@ -203,7 +204,7 @@ static apr_status_t schedule(tpool_future_t **future,
         return APR_EINVAL;
     }
     delayed = period ? malloc(sizeof(series_t))
-                     : cache_take(CACHE_BIN(sizeof(delayed_t)));
+                     : cache_take(SLAB_BIN(sizeof(delayed_t)));
     if (!delayed) {
         return APR_ENOMEM;
     }
@@ -221,7 +222,7 @@ static apr_status_t schedule(tpool_future_t **future,
         delayed->future.runner = &series->stand_in;
     }
     else {
-        delayed->future.bin = CACHE_BIN(sizeof(delayed_t));
+        delayed->future.bin = SLAB_BIN(sizeof(delayed_t));
         delayed->future.task = task;
     }
     status = alarm_set(&delayed->alarm, period ? ALARM_SERIES : ALARM_ONCE,

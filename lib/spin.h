@@ -13,6 +13,14 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* The address of a thread's variable, found once. In a shared library each use
+ * of its name is a call, which the compiler repeats to save a register. */
+static inline void *thread_own(void *variable)
+{
+    __asm__("" : "+r"(variable));
+    return variable;
+}
+
 /* Idle the processor for some tens of nanoseconds, `count` times. */
 static inline void spin_pause(unsigned count)
 {

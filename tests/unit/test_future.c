@@ -263,7 +263,46 @@ static void spare_futures_are_bounded_and_end_with_their_threads(void)
     CU_ASSERT(mallinfo2().uordblks < before + 500000);
 }
 
-SUITE(future, TEST(a_batch_is_collected_while_its_worker_is_blocked),
+/* Make a burst of futures, and release all but one in a hundred. */
+static void keep_a_few(tpool_future_t **kept, int count)
+{
+    tpool_future_t **burst =
+        apr_pcalloc(test_pool, (apr_size_t)count * 100 * sizeof(void *));
+    int failures = 0;
+
+    for (int i = 0; i < count * 100; i++) {
+        failures += tpool_future_create(&burst[i], task_echo, NULL) != 0;
+    }
+    EXPECT(failures, 0);
+    for (int i = 0; i < count * 100; i++) {
+        if (i % 100 == 0) {
+            kept[i / 100] = burst[i];
+        }
+        else {
+            tpool_future_release(burst[i]);
+        }
+    }
+    apr_pool_clear(test_pool);
+}
+
+static void memory_around_kept_futures_is_reused_and_then_returned(void)
+{
+    static tpool_future_t *kept[10][1000];
+    size_t before = mallinfo2().uordblks;
+
+    for (int round = 0; round < 10; round++) {
+        keep_a_few(kept[round], 1000);
+    }
+    /* One burst takes 13 MB. */
+    CU_ASSERT(mallinfo2().uordblks < before + 20000000);
+    for (int i = 0; i < 10 * 1000; i++) {
+        tpool_future_release(kept[i / 1000][i % 1000]);
+    }
+    CU_ASSERT(mallinfo2().uordblks < before + 4000000);
+}
+
+SUITE(future, TEST(memory_around_kept_futures_is_reused_and_then_returned),
+      TEST(a_batch_is_collected_while_its_worker_is_blocked),
       TEST(spare_futures_are_bounded_and_end_with_their_threads),
       TEST(reports_the_status_and_result), TEST(a_timed_wait_lasts_its_time),
       TEST(every_waiter_is_woken),
