@@ -30,7 +30,6 @@ static apr_uint32_t stopping;
 
 static void read_request(kept_t *kept);
 static void carry_on(kept_t *kept);
-static void let_go(kept_t *kept);
 static void resume_step(kept_t *kept);
 
 static kept_t *record_of(const conn_rec *c)
@@ -248,7 +247,7 @@ static void carry_on(kept_t *kept)
     conn_state_e state = kept->state.state;
 
     if (kept->resume) {
-        let_go(kept);
+        connection_release(kept);
         return;
     }
     if (state == CONN_STATE_SUSPENDED) {
@@ -280,7 +279,16 @@ static void read_request(kept_t *kept)
     if (rc != OK && rc != DONE) {
         kept->state.state = CONN_STATE_LINGER;
     }
-    carry_on(kept);
+    /* With only this thread's hold left, it can resume without a hand-over. */
+    if (kept->resume && apr_atomic_read32(&kept->holds) == 1
+        && kept->resume_crew == kept->crew) {
+        apr_atomic_set32(&kept->holds, 0);
+        kept->lost = 0;
+        resume_step(kept);
+    }
+    else {
+        carry_on(kept);
+    }
 }
 
 static void call_resume(kept_t *kept)
@@ -305,20 +313,6 @@ static void resume_step(kept_t *kept)
         crew_lend(lent, -1);
     }
     carry_on(kept);
-}
-
-/* Release this thread's hold. If the connection is to resume on this crew, and
- * can, it does so here. */
-static void let_go(kept_t *kept)
-{
-    if (apr_atomic_read32(&kept->holds) != 1
-        || kept->resume_crew != kept->crew) {
-        connection_release(kept);
-        return;
-    }
-    apr_atomic_set32(&kept->holds, 0);
-    kept->lost = 0;
-    resume_step(kept);
 }
 
 void connection_suspend(kept_t *kept, crew_t *crew, resume_fn resume, void *arg)
