@@ -114,11 +114,7 @@ static void destroy(kept_t *kept)
 static void park(kept_t *kept, watch_e what, apr_interval_time_t timeout,
                  watch_fn fire)
 {
-    apr_status_t rv = poller_park(&kept->watch, what, timeout, fire);
-
-    if (rv != APR_SUCCESS) {
-        ap_log_cerror(APLOG_MARK, APLOG_ERR, rv, kept->c,
-                      "cannot wait for the client, closing its connection");
+    if (poller_park(&kept->watch, what, timeout, fire) != APR_SUCCESS) {
         kept->c->aborted = 1;
         destroy(kept);
     }

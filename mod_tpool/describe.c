@@ -12,6 +12,7 @@
 
 #include <apr_escape.h>
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* Of each pool, only so many of the longest-running handlers are shown. */
@@ -221,15 +222,17 @@ json_t *describe(request_rec *r, const snapshot_t *snapshot, unsigned parts)
     json_t *pools = json_array();
     json_t *server = describe_server(r, snapshot);
 
-    put(server, "pools", pools);
+    if (json_object_set_new(server, "pools", pools) != 0) {
+        return NULL;
+    }
     for (int i = 0; i < snapshot->count; i++) {
         const reading_t *reading = &snapshot->pools[i];
         json_t *pool = put_figures(json_object(), reading);
 
-        json_array_append_new(pools, pool);
         if (parts & DESCRIBE_HISTORY) {
             put(pool, "history", describe_history(reading->pool));
         }
+        json_array_append_new(pools, pool);
     }
     if (parts & DESCRIBE_DETAIL) {
         put_details(server, snapshot, r);
@@ -249,23 +252,33 @@ static void dump(struct ap_varbuf *text, const json_t *json, size_t flags)
     text->strlen += length;
 }
 
-static void send_text(request_rec *r, const char *text, apr_size_t length)
+int describe_is_partial(void)
 {
-    ap_set_content_type(r, "application/json");
-    ap_rwrite(text, (int)length, r);
+    return errno == ENOMEM;
 }
 
-void describe_send(request_rec *r, const json_t *json)
+static int send_text(request_rec *r, const char *text, apr_size_t length)
+{
+    if (describe_is_partial()) {
+        return HTTP_SERVICE_UNAVAILABLE;
+    }
+    ap_set_content_type(r, "application/json");
+    ap_rwrite(text, (int)length, r);
+    return OK;
+}
+
+int describe_send(request_rec *r, const json_t *json)
 {
     char *text = json_dumps(json, DUMP_FLAGS);
+    int result = send_text(r, text, text ? strlen(text) : 0);
 
-    send_text(r, text, text ? strlen(text) : 0);
     free(text);
+    return result;
 }
 
 /* One object stands for each pool in turn, because making and freeing a tree
  * of them takes longer than printing it. */
-void describe_send_figures(request_rec *r, const snapshot_t *snapshot)
+int describe_send_figures(request_rec *r, const snapshot_t *snapshot)
 {
     json_t *pool = tie(json_object(), r);
     struct ap_varbuf text;
@@ -279,5 +292,5 @@ void describe_send_figures(request_rec *r, const snapshot_t *snapshot)
     ap_varbuf_strcat(&text, "],");
     dump(&text, describe_server(r, snapshot), DUMP_FLAGS | JSON_EMBED);
     ap_varbuf_strcat(&text, "}");
-    send_text(r, text.buf, text.strlen);
+    return send_text(r, text.buf, text.strlen);
 }

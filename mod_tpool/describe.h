@@ -14,9 +14,14 @@
 /* The result lasts as long as the request. */
 json_t *describe(request_rec *r, const snapshot_t *snapshot, unsigned parts);
 
-void describe_send(request_rec *r, const json_t *json);
+/* Jansson leaves out what it has no memory for, and only errno tells. So clear
+ * errno before building anything, and ask this before using it. */
+int describe_is_partial(void);
+
+/* Returns OK, or a 503 if the text would be partial. */
+int describe_send(request_rec *r, const json_t *json);
 
 /* Sends what describe() gives with no parts, in half the time. */
-void describe_send_figures(request_rec *r, const snapshot_t *snapshot);
+int describe_send_figures(request_rec *r, const snapshot_t *snapshot);
 
 #endif

@@ -418,7 +418,8 @@ static void take_more(void *arg, int lost)
         if (rv == APR_SUCCESS) {
             return;
         }
-        fail(in, rv);
+        /* If it cannot be awaited here, the handler reads the rest. */
+        fail(in, APR_STATUS_IS_TIMEUP(rv) ? rv : APR_SUCCESS);
     }
     stop_taking(in);
     apr_atomic_dec32(&stash_census()->uploads);

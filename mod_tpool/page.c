@@ -97,7 +97,8 @@ static void dress_card(json_t *card)
     json_t *rows = json_object_get(card, "settings");
     json_t *reasons = json_array();
 
-    for (size_t i = 0; i < json_array_size(rows); i++) {
+    for (size_t i = 0; i < json_array_size(rows) && !describe_is_partial();
+         i++) {
         dress_setting(json_array_get(rows, i));
     }
     for (const metric_t *metric = pool_metrics; metric->key; metric++) {
@@ -166,6 +167,9 @@ int page_send(request_rec *r, const snapshot_t *snapshot,
                   cards.count < sorted.count, "version", asset_version, "time",
                   ap_ht_time(r->pool, r->request_time, "%H:%M:%S UTC", 1),
                   "server", r->server->server_hostname));
+    if (describe_is_partial()) {
+        return HTTP_SERVICE_UNAVAILABLE;
+    }
     ap_set_content_type(r, "text/html; charset=utf-8");
     apr_table_setn(r->headers_out, "Content-Security-Policy", POLICY);
     template_send(r, (const char *)asset_page_html, view);

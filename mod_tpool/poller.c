@@ -3,6 +3,8 @@
  * data, and takes two system calls a wait where a one-shot event takes one. */
 #include "poller.h"
 
+#include <http_main.h>
+
 #include <apr_thread_cond.h>
 
 #include <errno.h>
@@ -166,6 +168,10 @@ apr_status_t poller_park(watch_t *watch, watch_e what,
         rv = errno;
     }
     apr_thread_mutex_unlock(poller.lock);
+    if (rv != APR_SUCCESS) {
+        ap_log_error(APLOG_MARK, APLOG_ERR, rv, ap_server_conf,
+                     "cannot wait for a client");
+    }
     return rv;
 }
 

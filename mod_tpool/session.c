@@ -36,6 +36,10 @@ static void resume_session(void *arg, int lost)
 {
     conn_rec *c = arg;
 
+    if (lost && !c->aborted) {
+        ap_log_cerror(APLOG_MARK, APLOG_ERR, 0, c,
+                      "cannot make a thread for an HTTP/2 connection");
+    }
     c->cs->state = CONN_STATE_READ_REQUEST_LINE;
     if (lost || ap_run_process_connection(c) != OK) {
         c->cs->state = CONN_STATE_LINGER;

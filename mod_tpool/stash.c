@@ -160,7 +160,11 @@ apr_size_t stash_put(stash_t *stash, const char *data, apr_size_t length,
     apr_size_t more = 1;
 
     if (!stash->memory) {
-        stash->memory = ap_malloc(STASH_MEMORY);
+        stash->memory = malloc(STASH_MEMORY);
+    }
+    if (!stash->memory) {
+        report(APR_ENOMEM, c);
+        return 0;
     }
     if (!stash->length) {
         taken = MIN(length, STASH_MEMORY - stash->end);

@@ -10,6 +10,8 @@
 #include <http_request.h>
 #include <mod_status.h>
 
+#include <errno.h>
+
 static int say(request_rec *r, int status, const char *text)
 {
     r->status = status;
@@ -54,19 +56,16 @@ static int show(request_rec *r, const apr_table_t *query)
     if (health) {
         return show_health(r, snapshot);
     }
+    errno = 0;
     if (apr_table_get(query, "json")) {
         unsigned parts =
             (apr_table_get(query, "detail") ? DESCRIBE_DETAIL : 0)
             | (apr_table_get(query, "history") ? DESCRIBE_HISTORY : 0);
 
-        if (parts) {
-            describe_send(r, describe(r, snapshot, parts));
-        }
-        else {
-            describe_send_figures(r, snapshot);
-        }
+        return parts ? describe_send(r, describe(r, snapshot, parts))
+                     : describe_send_figures(r, snapshot);
     }
-    else if (apr_table_get(query, "prometheus")) {
+    if (apr_table_get(query, "prometheus")) {
         ap_set_content_type(r, "text/plain; version=0.0.4; charset=utf-8");
         scrape_prometheus(r, snapshot);
     }
