@@ -69,7 +69,7 @@ class Backend:
     `record` is off.
     """
 
-    def __init__(self, record: bool = True) -> None:
+    def __init__(self, record: bool = True, port: int = 0) -> None:
         allow_many_sockets()
         self.active = 0
         self.peak = 0
@@ -79,7 +79,7 @@ class Backend:
         self._tasks: set[object] = set()
         self._loop = asyncio.new_event_loop()
         self._server = self._loop.run_until_complete(
-            asyncio.start_server(self._serve, HOST, 0, backlog=4096))
+            asyncio.start_server(self._serve, HOST, port, backlog=4096))
         self.port: int = self._server.sockets[0].getsockname()[1]
         self.url = f"http://{HOST}:{self.port}"
         self._thread = threading.Thread(target=self._loop.run_forever,

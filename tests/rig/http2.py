@@ -13,6 +13,12 @@ class StreamReset(ConnectionError):
     """The server reset the stream."""
 
 
+class _Connection(h2.connection.H2Connection):  # type: ignore
+    def _receive_goaway_frame(self, _: object) -> tuple[list[Any], list[Any]]:
+        """h2 would refuse the answers that may still follow a GOAWAY."""
+        return [], []
+
+
 class H2Client:
     """One connection: h2 over TLS, or h2c by prior knowledge."""
 
@@ -23,7 +29,7 @@ class H2Client:
         self._responses: dict[int, Response] = {}
         self._ended: set[int] = set()
         self._reset: set[int] = set()
-        self._h2 = h2.connection.H2Connection(
+        self._h2 = _Connection(
             h2.config.H2Configuration(header_encoding="latin-1"))
         self._h2.initiate_connection()
         self._flush()

@@ -1,0 +1,1 @@
+"""./bootstrap soak: mixed traffic and upsets, with every request audited."""

@@ -1,0 +1,44 @@
+"""What a server's processes hold, and whether that grows."""
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median_low
+
+import psutil  # type: ignore
+
+from bench.report import Target
+
+Reading = dict[str, int]
+
+
+def _kilobytes(pid: int, name: str) -> int:
+    text = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(rf"{name}:\s*(\d+)", text)[0])
+
+
+def read(pids: Sequence[int]) -> Reading:
+    """The sums over these processes."""
+    processes = [psutil.Process(pid) for pid in pids]
+    return {
+        "memory, KB": sum(_kilobytes(pid, "RssAnon") for pid in pids),
+        "descriptors": sum(process.num_fds() for process in processes),
+        "threads": sum(process.num_threads() for process in processes),
+        "shared memory, KB": sum(
+            area.size for process in processes
+            for area in process.memory_maps(grouped=False)
+            if area.perms.endswith("s")) // 1024}
+
+
+def judge(whose: str, readings: Sequence[Reading],
+          slack: Reading) -> list[Target]:
+    """Compares the last third with the middle one: the first is a warm-up."""
+    third = len(readings) // 3
+    targets = []
+    for name in readings[0]:
+        values = [reading[name] for reading in readings]
+        before = max(values[third:-third])
+        after = median_low(values[-third:])
+        most = before + slack.get(name, 0)
+        targets.append(Target(f"{whose}: {name}", f"{before:,} to {after:,}",
+                              f"at most {most:,}", after <= most))
+    return targets
