@@ -100,6 +100,11 @@ apr_uint32_t tpool_budget_limit(const tpool_budget_t *budget)
     return LOAD(&budget->roll.page->limit, relaxed);
 }
 
+int tpool_budget_is_busy(const tpool_budget_t *budget)
+{
+    return LOAD(&budget->roll.page->busy, relaxed) != 0;
+}
+
 int tpool_budget_can_hold(const tpool_budget_t *budget, tpool_hold_e kind)
 {
     return share_has_room(budget->roll.ledger->shares[kind], budget->roll.id);

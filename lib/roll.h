@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
     pthread_mutex_t lock;
     atomic_u32 limit; /* on running tickets; also read without the lock */
+    atomic_u32 busy;  /* whether it is reached; the same */
     chain_t queue;    /* oldest first */
     stock_t stock;
     apr_uint64_t serial;

@@ -355,6 +355,9 @@ TPOOL_API apr_status_t tpool_budget_conf_set(tpool_budget_t *budget,
 TPOOL_API void tpool_budget_conf_get(tpool_budget_t *budget,
                                      tpool_budget_conf_t *conf);
 
+/** Read whether every place is taken, without the lock. */
+TPOOL_API int tpool_budget_is_busy(const tpool_budget_t *budget);
+
 /** Read the limit on running tickets, without the lock. */
 TPOOL_API apr_uint32_t tpool_budget_limit(const tpool_budget_t *budget);
 

@@ -131,6 +131,8 @@ void visit_end(visit_t *visit)
     raise_peak(&counts->peak_waiting, waiting);
     raise_peak(&visit->page->meter.most_running, running);
     raise_peak(&visit->page->meter.most_waiting, waiting);
+    STORE(&visit->page->busy, running >= LOAD(&visit->page->limit, relaxed),
+          relaxed);
     roll_unlock(visit->roll);
     visit_wake(visit, NULL);
     visit_ring(visit, NO_MEMBER);

@@ -59,21 +59,23 @@ static apr_uint32_t size_of(crew_t *crew)
     return apr_atomic_read32(&crew->max) + apr_atomic_read32(&crew->lent);
 }
 
-/* Resizing the threads takes a lock, so it waits until the size matters. */
+/* Resizing the threads takes a lock, so it waits until the size matters. And
+ * threads that are lent for a moment are not ended only to be made again. */
 static void apply_size(crew_t *crew, apr_uint32_t unfinished)
 {
     apr_uint32_t size = size_of(crew);
     apr_uint32_t applied = apr_atomic_read32(&crew->applied);
     tpool_conf_t threads;
 
-    if (size == applied || (unfinished <= size && unfinished <= applied)) {
+    if (size > applied ? unfinished <= applied
+                       : unfinished <= size || applied <= 2 * size) {
         return;
     }
     apr_thread_mutex_lock(crew->lock);
     tpool_conf_get(crew->threads, &threads);
     do {
         size = size_of(crew);
-        apr_atomic_set32(&crew->applied, size);
+        apr_atomic_xchg32(&crew->applied, size);
     } while (size != size_of(crew));
     threads.max_threads =
         size > threads.core_threads ? size : threads.core_threads;

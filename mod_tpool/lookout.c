@@ -4,25 +4,25 @@
 #include "poller.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define WAIT_MS 10
 #define CHECK_MS 1
+#define PATIENCE 4 /* checks */
 
-/* Promises lapse after so many checks in which no chore has ended. */
-#define PATIENCE 4
+/* For this long after a lookout has lost its processor, in microseconds, more
+ * threads would only get in each other's way. */
+#define CONTENTION 20000
 
 /* A chore that takes longer, in microseconds, and has slept, is a blocking one.
  * One in fifty is too many. */
 #define LONG_CHORE 200
 #define BLOCKING_COST 50
-
-/* Lookouts hold off for so many microseconds, while places keep coming, and
- * then read for as long. All children go by one clock, and so act together. */
-#define HOLD_OFF 2000L
 
 /* `promises` counts those in force, above the number of times they lapsed. */
 #define PROMISE 0x10000U
@@ -31,13 +31,13 @@
 /* What lookouts report between two checks. */
 #define PROGRESSED 1U
 #define CAUGHT_UP 2U
-#define PREEMPTED 4U
 
 static int bell;
 static credit_t chores;
 static apr_uint32_t promises;
 static apr_uint32_t reports;
-static apr_uint32_t expected;
+static apr_uint32_t leader; /* the thread that last began a chore */
+static apr_time_t contended_until;
 static apr_uint32_t waiting; /* whether a lookout is blocked in the poll */
 
 /* Chores that wait for a lookout who has promised. */
@@ -46,14 +46,20 @@ static struct {
     chore_t *first;
     chore_t *last;
     apr_uint32_t count;
-    apr_time_t last_came;
 } held;
+
+typedef struct {
+    apr_time_t away; /* the clock, less the thread's processor time */
+    long sleeps;
+    long preemptions;
+} usage_t;
 
 static _Thread_local struct {
     int promised;
     apr_uint32_t term;
     apr_time_t began; /* its chore; 0 if it did not find that itself */
-    struct rusage usage;
+    apr_uint32_t id;
+    usage_t usage;
 } me;
 
 static apr_uint32_t promised(void)
@@ -100,7 +106,6 @@ void lookout_give_first(crew_t *crew, chore_t *chore)
 {
     chore->crew = crew;
     chore->next = NULL;
-    __atomic_store_n(&held.last_came, tpool_now(), __ATOMIC_RELAXED);
     apr_thread_mutex_lock(held.lock);
     *(held.first ? &held.last->next : &held.first) = chore;
     held.last = chore;
@@ -136,23 +141,45 @@ static void withdraw(void)
     }
 }
 
-/* Returns zero if this thread should leave the processor to the others. Time
- * alone would not tell a chore that blocks from one that is preempted. */
+static usage_t read_usage(void)
+{
+    struct rusage used;
+
+    getrusage(RUSAGE_THREAD, &used);
+    return (usage_t){
+        tpool_now() - apr_time_make(used.ru_utime.tv_sec, used.ru_utime.tv_usec)
+            - apr_time_make(used.ru_stime.tv_sec, used.ru_stime.tv_usec),
+        used.ru_nvcsw, used.ru_nivcsw
+    };
+}
+
+static int is_contended(void)
+{
+    return tpool_now() < __atomic_load_n(&contended_until, __ATOMIC_RELAXED);
+}
+
+/* Returns zero if this thread should leave the processor to the others. Under
+ * contention, a chore may sleep only because a lock's holder is preempted. */
 static int review_chore(void)
 {
+    apr_time_t now = tpool_now();
     int slept = 0;
     int preempted = 0;
 
-    if (tpool_now() - me.began > LONG_CHORE) {
-        struct rusage before = me.usage;
+    if (now - me.began > LONG_CHORE) {
+        usage_t before = me.usage;
 
-        getrusage(RUSAGE_THREAD, &me.usage);
-        slept = me.usage.ru_nvcsw != before.ru_nvcsw;
-        preempted = me.usage.ru_nivcsw != before.ru_nivcsw;
+        me.usage = read_usage();
+        slept = me.usage.sleeps != before.sleeps;
+        preempted = me.usage.preemptions != before.preemptions
+                    && me.usage.away - before.away > LONG_CHORE;
     }
-    credit_note(&chores, slept && !preempted ? BLOCKING_COST : 0);
-    report(PROGRESSED | (preempted ? PREEMPTED : 0));
-    return !preempted || promised() <= 1;
+    if (preempted) {
+        __atomic_store_n(&contended_until, now + CONTENTION, __ATOMIC_RELAXED);
+    }
+    credit_note(&chores, slept && !is_contended() ? BLOCKING_COST : 0);
+    report(PROGRESSED);
+    return promised() <= 1 || !is_contended();
 }
 
 /* epoll wakes the thread that began to wait last, so this one before the
@@ -168,29 +195,10 @@ static int await_event(void)
     return found;
 }
 
-void lookout_expect(int change)
+void lookout_step_aside(void)
 {
-    apr_atomic_add32(&expected, (apr_uint32_t)change);
-}
-
-static int is_holding_off(void)
-{
-    apr_time_t now = apr_atomic_read32(&expected) ? tpool_now() : 0;
-
-    return now && now % (2 * HOLD_OFF) < HOLD_OFF
-           && now - __atomic_load_n(&held.last_came, __ATOMIC_RELAXED)
-                  < HOLD_OFF;
-}
-
-static int await_held(void)
-{
-    while (!give_held()) {
-        if (!me.promised || !is_holding_off()) {
-            return 0;
-        }
-        sched_yield();
-    }
-    return 1;
+    give_all_held();
+    sched_yield();
 }
 
 static int look_promising(void)
@@ -206,13 +214,17 @@ static int look_promising(void)
     else {
         withdraw();
     }
-    found = await_held() || (me.began && poller_poll(1, 0) > 0);
+    found = give_held() || (me.began && poller_poll(1, 0) > 0);
     if (!found) {
         report(CAUGHT_UP);
         found = await_event();
-        getrusage(RUSAGE_THREAD, &me.usage);
+        me.usage = read_usage();
     }
     me.began = tpool_now();
+    me.id = me.id ? me.id : (apr_uint32_t)gettid();
+    if (found && apr_atomic_read32(&leader) != me.id) {
+        apr_atomic_set32(&leader, me.id);
+    }
     return found;
 }
 
@@ -231,9 +243,26 @@ static void lapse(void)
     give_all_held();
 }
 
-/* Returns how many more threads the lookouts need. */
-static int check_on_lookouts(int *stalls)
+static int is_leader_runnable(void)
 {
+    char text[64];
+    ssize_t length = 0;
+    int file;
+
+    apr_snprintf(text, sizeof(text), "/proc/self/task/%u/stat",
+                 apr_atomic_read32(&leader));
+    file = open(text, O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        length = read(file, text, sizeof(text));
+        close(file);
+    }
+    return length > 0 && memmem(text, (apr_size_t)length, ") R ", 4);
+}
+
+/* Returns whether the lookouts need one more thread. */
+static int check_on_lookouts(void)
+{
+    static int stalls;
     struct pollfd rung = { .fd = bell, .events = POLLIN };
     apr_uint32_t reported;
     eventfd_t rings;
@@ -243,39 +272,29 @@ static int check_on_lookouts(int *stalls)
         return 0;
     }
     reported = apr_atomic_xchg32(&reports, 0);
-    if (reported
+    stalls = reported ? 0 : stalls;
+    if (reported & CAUGHT_UP
         || (apr_atomic_read32(&waiting) && !apr_atomic_read32(&held.count))) {
-        *stalls = 0;
-        if (reported != PROGRESSED) {
-            return 0;
-        }
-    }
-    else if (++*stalls == PATIENCE) {
-        *stalls = 0;
-        lapse();
         return 0;
     }
-    /* Threads that block add up, and so the help doubles. */
-    return promised() > 2 ? (int)promised() : 1;
+    /* A leader that is preempted cannot say so until it runs again. */
+    if (!reported
+        && !((is_contended() || ++stalls < PATIENCE) && is_leader_runnable())) {
+        lapse();
+    }
+    return reported && !is_contended();
 }
 
 static void keep_watch(void)
 {
-    int stalls = 0;
     int found = 0;
 
     while (found >= 0) {
-        int wanted = promised() ? check_on_lookouts(&stalls) : 0;
-
-        while (wanted && give_held()) {
-            wanted--;
-        }
         if (!promised()) {
             found = poller_poll(POLLER_BATCH, -1);
         }
-        else if (wanted && !is_holding_off()) {
-            found =
-                poller_poll(wanted < POLLER_BATCH ? wanted : POLLER_BATCH, 0);
+        else if (check_on_lookouts() && !give_held()) {
+            found = poller_poll(1, 0);
         }
     }
 }

@@ -4,10 +4,10 @@
  *
  * While the keepers' chores do not block, a keeper *promises* to poll again
  * soon, and the poller's own thread stops polling: one thread then serves many
- * connections with no wake at all. The poller checks each millisecond that
- * somebody has caught up with the events, and otherwise passes some to other
- * threads. That bounds the harm of a chore that blocks after all, and brings in
- * more processors when one is not enough. */
+ * connections with no wake at all. The poller checks each millisecond. If no
+ * chore has ended, the promises lapse, which bounds the harm of one that blocks
+ * after all. If the lookouts are behind and have had their processors to
+ * themselves, it brings in one more. */
 #ifndef TPOOL_LOOKOUT_H
 #define TPOOL_LOOKOUT_H
 
@@ -22,11 +22,9 @@ extern const between_t lookout_passing;
  */
 void lookout_give_first(crew_t *crew, chore_t *chore);
 
-/* One more (1) or one fewer (-1) request waits in a quick pool. Such a queue
- * begins when threads lack a processor, and then keeps itself alive, since
- * places lie idle on their way between children. So that it can empty, lookouts
- * now and then hold off reading new requests. */
-void lookout_expect(int change);
+/* Let other threads have the processor, and the chores that were to go first.
+ */
+void lookout_step_aside(void);
 
 /* In child_init: start the poller, with its own thread. */
 apr_status_t lookout_start(apr_pool_t *pchild);

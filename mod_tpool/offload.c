@@ -13,6 +13,8 @@
 #include <http_protocol.h>
 #include <http_request.h>
 
+#define CATCH_UP apr_time_from_msec(5)
+
 /* A suspended request. */
 typedef struct {
     place_t *place;
@@ -20,8 +22,7 @@ typedef struct {
     const char *handler;  /* the core resets r->handler when the hook returns */
     ap_filter_t *filters; /* see unwind() */
     int waited;
-    int result;   /* of a handler that has run on the MPM's worker */
-    int expected; /* by the lookouts */
+    int result; /* of a handler that has run on the MPM's worker */
     apr_uint32_t decided;
 } job_t;
 
@@ -109,9 +110,6 @@ static void resume(void *arg, int lost)
         tpool_budget_leave(place->pool->budget, &place->ticket,
                            TPOOL_TICKET_NO_THREAD);
     }
-    if (job->expected) {
-        lookout_expect(-1);
-    }
     connection_begin(job->kept, r);
     spool_begin(place);
     place->crew = job->kept->crew;
@@ -186,6 +184,34 @@ static void watch_for_hangup(job_t *job)
     }
 }
 
+static int has_worker_to_lend(void)
+{
+    return apr_atomic_read32(&borrowed) < host.threads / 8;
+}
+
+/* A quick pool is full only when its threads lack a processor. A queue that
+ * begins then keeps itself alive, as each place lies idle on its way to a
+ * waiter who is asleep. So a newcomer first lets those threads finish. */
+static void let_pool_catch_up(const job_t *job)
+{
+    pool_t *pool = job->place->pool;
+    int borrows = !job->kept->crew && host.threads >= 8;
+    apr_time_t until = 0;
+
+    while (credit_is_good(&pool->credit)
+           && (tpool_budget_is_busy(pool->budget)
+               || (borrows && !has_worker_to_lend()))) {
+        apr_time_t now = tpool_now();
+
+        until = until ? until : now + CATCH_UP;
+        if (now >= until) {
+            credit_note(&pool->credit, CREDIT_GOOD / 10);
+            return;
+        }
+        lookout_step_aside();
+    }
+}
+
 /* Suspend the connection, and ask for a place. Returns zero for a refusal,
  * after which the decision's hold is still to be undone. */
 static int ask_for_place(job_t *job)
@@ -198,6 +224,8 @@ static int ask_for_place(job_t *job)
                                       .arg = job,
                                       .holds = host.file_hold };
 
+    let_pool_catch_up(job);
+
     /* One hold is this thread's, and one is the decision's. */
     connection_suspend(kept, kept->home, resume, job);
     connection_hold(kept);
@@ -208,10 +236,6 @@ static int ask_for_place(job_t *job)
     }
 
     job->waited = state == TPOOL_TICKET_WAITING;
-    if (job->waited && credit_is_good(&place->pool->credit)) {
-        job->expected = 1;
-        lookout_expect(1);
-    }
     if (!job->waited) {
         choose_crew(job);
         connection_release(kept);
@@ -274,9 +298,12 @@ static int run_on_worker(job_t *job)
     job->result = place_serve(job->place, 0);
     apr_atomic_dec32(&borrowed);
     closes = c->keepalive == AP_CONN_CLOSE
-             || ap_find_token(r->pool, apr_table_get(r->headers_in, "Connection"), "close")
-             || (r->proto_num < HTTP_VERSION(1, 1) && c->keepalive != AP_CONN_KEEPALIVE);
-    if (job->result == SUSPENDED || c->aborted || (closes && spool_is_idle(c))) {
+             || ap_find_token(
+                 r->pool, apr_table_get(r->headers_in, "Connection"), "close")
+             || (r->proto_num < HTTP_VERSION(1, 1)
+                 && c->keepalive != AP_CONN_KEEPALIVE);
+    if (job->result == SUSPENDED || c->aborted
+        || (closes && spool_is_idle(c))) {
         spool_give_up(c);
         connection_forget(job->kept);
         return job->result;

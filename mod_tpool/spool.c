@@ -323,6 +323,10 @@ static apr_status_t write_data(spool_t *spool, apr_bucket_brigade *bb)
         const char *data;
         apr_size_t length;
 
+        /* Mapping and unmapping a small file costs more than reading it. */
+        if (APR_BUCKET_IS_FILE(b) && b->length <= APR_BUCKET_BUFF_SIZE) {
+            apr_bucket_file_enable_mmap(b, 0);
+        }
         rv = apr_bucket_read(b, &data, &length, APR_BLOCK_READ);
         if (rv != APR_SUCCESS) {
             return rv;

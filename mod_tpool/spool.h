@@ -14,8 +14,8 @@ void spool_begin(const place_t *place);
 /* Whether giving up would not have to wait. */
 int spool_is_idle(conn_rec *c);
 
-/* For a request that the MPM or another module goes on with: wait until all is sent, and
- * leave further output to the core. */
+/* For a request that the MPM or another module goes on with: wait until all is
+ * sent, and leave further output to the core. */
 void spool_give_up(conn_rec *c);
 
 void spool_hooks(void);
