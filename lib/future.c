@@ -123,6 +123,25 @@ static inline apr_uint32_t steady(tpool_future_t *future, apr_uint32_t unwanted)
                : word;
 }
 
+/* Whether no other thread can reach the word: see future_unlisten(). */
+static inline bool is_private(tpool_future_t *future)
+{
+    return future->internal && future_is_unshared(future);
+}
+
+/* Change the word, unless it has changed from `word`. */
+static inline bool replace(tpool_future_t *future, apr_uint32_t word,
+                           apr_uint32_t to)
+{
+    /* The last to let go may have changed it since. Release and acq_rel: pair
+     * with future_observe(), and with the last change. */
+    if (is_private(future) && LOAD(&future->word, relaxed) == word) {
+        STORE(&future->word, to, release);
+        return true;
+    }
+    return CAS(&future->word, &word, to, acq_rel, relaxed);
+}
+
 /* Replace the phase `from` with other bits. */
 static inline bool move(tpool_future_t *future, future_phase_e from,
                         apr_uint32_t to)
@@ -133,9 +152,7 @@ static inline bool move(tpool_future_t *future, future_phase_e from,
         if ((word & FUTURE_PHASE) != from) {
             return false;
         }
-        /* Acq_rel: pairs with future_observe(), and with the last change. */
-        if (CAS(&future->word, &word, (word & ~FUTURE_PHASE) | to, acq_rel,
-                relaxed)) {
+        if (replace(future, word, (word & ~FUTURE_PHASE) | to)) {
             return true;
         }
     }
@@ -158,12 +175,10 @@ static inline future_phase_e lock_pending(tpool_future_t *future,
 {
     apr_uint32_t word;
 
-    /* Acquire: pairs with the last change. */
     do {
         word = steady(future, unwanted);
-    } while (
-        !future_word_is_complete(word)
-        && !CAS(&future->word, &word, word | FUTURE_LOCKED, acquire, relaxed));
+    } while (!future_word_is_complete(word)
+             && !replace(future, word, word | FUTURE_LOCKED));
     return (future_phase_e)(word & FUTURE_PHASE);
 }
 
@@ -217,7 +232,7 @@ static inline void unlink_listener(tpool_future_t *future, listener_t *listener)
     }
 }
 
-bool future_unlisten(tpool_future_t *future, listener_t *listener)
+static bool unlisten(tpool_future_t *future, listener_t *listener)
 {
     future_phase_e phase = lock_pending(future, NO_PHASE);
 
@@ -227,6 +242,35 @@ bool future_unlisten(tpool_future_t *future, listener_t *listener)
     unlink_listener(future, listener);
     future_unlock(future, phase);
     return true;
+}
+
+/* Take a reference, unless at most one is left. */
+static bool retain_if_shared(tpool_future_t *future)
+{
+    apr_uint32_t count = LOAD(&future->references, relaxed);
+
+    while (count > 1
+           && !CAS(&future->references, &count, count + 1, relaxed, relaxed)) {
+    }
+    return count > 1;
+}
+
+/* The last reference to a pending internal future is the library's, so it gains
+ * no more listeners, and those that stay cannot pile up. Leaving them makes the
+ * future private, and its phases then need no locked instructions. */
+bool future_unlisten(tpool_future_t *future, listener_t *listener)
+{
+    bool removed;
+
+    if (!future->internal) {
+        return unlisten(future, listener);
+    }
+    if (!retain_if_shared(future)) {
+        return false;
+    }
+    removed = unlisten(future, listener);
+    tpool_future_release(future);
+    return removed;
 }
 
 static void notify_due(due_t *own)

@@ -87,8 +87,8 @@ void future_complete_and_release(tpool_future_t *future, apr_status_t status,
 /* Add a listener. False, with no call made, if the future is complete. */
 bool future_listen(tpool_future_t *future, listener_t *listener);
 
-/* Remove a listener. False if the future is complete: the call has been made,
- * or will be. */
+/* Remove a listener. False if it is too late: the call has been made, or will
+ * be. */
 bool future_unlisten(tpool_future_t *future, listener_t *listener);
 
 /* Change phase, waiting out another's SETTLING. False if it is not in `from`.

@@ -288,6 +288,45 @@ static void bad_input_is_refused(void)
     tpool_future_release(*sources);
 }
 
+static apr_status_t cancel_and_release(void *future, void **result)
+{
+    (void)result;
+    tpool_future_cancel(future, 0);
+    tpool_future_release(future);
+    return APR_SUCCESS;
+}
+
+static void steps_leave_a_source_as_it_is_released_and_completed(void)
+{
+    tpool_t *tp = start(sized(2, 2, 100));
+    int wrong = 0;
+
+    for (int round = 0; round < 3000; round++) {
+        tpool_future_t *leavers[2];
+        tpool_promise_t *promise;
+        tpool_future_t *source;
+
+        tpool_promise_create(&promise, &source);
+        source = extend(source, THEN, round % 2 ? tp : NULL);
+        for (int i = 0; i < 2; i++) {
+            tpool_future_t *step =
+                extend(tpool_future_retain(source), THEN, NULL);
+
+            leavers[i] = submit(tp, cancel_and_release, step);
+        }
+        source = extend(source, THEN, NULL);
+        if (round % 3 == 0) {
+            tpool_future_get(leavers[0], NULL, TPOOL_FOREVER);
+        }
+        tpool_promise_complete(promise, NUMBER(round));
+        tpool_promise_release(promise);
+        wrong += !ends_as(source, (ending_t){ APR_SUCCESS, round + 2 });
+        wrong += outcome(leavers[0]) != APR_SUCCESS;
+        wrong += outcome(leavers[1]) != APR_SUCCESS;
+    }
+    EXPECT(wrong, 0);
+}
+
 static void nothing_piles_up_on_a_long_lived_future(void)
 {
     tpool_future_t *sources[] = { NULL, done_with(NULL) };
@@ -495,5 +534,6 @@ SUITE(compose, TEST(no_step_waits_for_a_worker_that_is_held_up),
       TEST(a_rejection_fails_the_step), TEST(no_hook_is_shown_a_step),
       TEST(all_waits_for_every_source_and_any_for_one),
       TEST(bad_input_is_refused), TEST(nothing_piles_up_on_a_long_lived_future),
+      TEST(steps_leave_a_source_as_it_is_released_and_completed),
       TEST(long_chains_use_no_stack), TEST(a_recursive_compose_uses_no_stack),
       TEST(random_chains_match_the_model));
