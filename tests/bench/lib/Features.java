@@ -158,6 +158,31 @@ final class Features {
         return repeat(trial, pool, () -> chain(trial.items(), pool));
     }
 
+    /** The same job as a budget's, within one process. */
+    static double timedBudget(Trial trial) throws Exception {
+        int items = trial.items();
+        Limiter limiter = new Limiter(items / 2, items / 2, Long.MAX_VALUE);
+        AtomicInteger admitted = new AtomicInteger();
+        Limiter.Ticket[] tickets = new Limiter.Ticket[items];
+        Runnable admit = admitted::incrementAndGet;
+        for (int i = 0; i < items; i++) {
+            tickets[i] = new Limiter.Ticket(admit);
+        }
+        return repeat(trial, items, () -> {
+            admitted.set(0);
+            for (Limiter.Ticket ticket : tickets) {
+                if (limiter.enter(ticket) == Limiter.RUNNING) {
+                    admit.run();
+                }
+            }
+            Trial.require(admitted.get() == items / 2, "keeping to the limit");
+            for (Limiter.Ticket ticket : tickets) {
+                Trial.require(ticket.state() == Limiter.RUNNING, "a place");
+                limiter.leave(ticket);
+            }
+        });
+    }
+
     /** Java has no limit that spans processes. The nearest thing is a semaphore
      *  and a queue of callbacks, with no timeouts, times or counters. */
     static double budget(Trial trial) throws Exception {

@@ -16,5 +16,5 @@ measure_SOURCES = \
 	task.c task.h \
 	trial.h
 
-EXTRA_DIST = Common.java Features.java Measure.java Trial.java \
+EXTRA_DIST = Common.java Features.java Limiter.java Measure.java Trial.java \
 	__init__.py rows.py run.py

@@ -24,6 +24,7 @@ public final class Measure {
             case "chain-inline" -> Features.chainInline(trial);
             case "chain-pooled" -> Features.chainPooled(trial);
             case "budget" -> Features.budget(trial);
+            case "timed-budget" -> Features.timedBudget(trial);
             default -> throw new IllegalArgumentException(work);
         };
     }

@@ -260,4 +260,5 @@ const work_t feature_works[] = { { "unbounded", unbounded },
                                  { "chain-inline", chain_inline },
                                  { "chain-pooled", chain_pooled },
                                  { "budget", budget },
+                                 { "timed-budget", budget },
                                  { NULL, NULL } };

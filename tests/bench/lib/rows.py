@@ -65,6 +65,7 @@ FEATURES = [
     ("Inline chain", "chain-inline", java("CompletableFuture")),
     ("Pooled chain", "chain-pooled", (ARRAY, LINKED, FORK_JOIN)),
     ("Budget", "budget", java("Semaphore and queue")),
+    ("Budget with times", "timed-budget", java("Lock and timed queue")),
 ]
 
 ROWS = [
