@@ -189,6 +189,47 @@ static void submit_carrier(step_t *step)
     pool_submit_future(step->pool, job);
 }
 
+/* This takes over a reference to the step. */
+static inline void submit_step(step_t *step, bool returning)
+{
+    if (step->kind == STEP_COMPOSE) {
+        submit_carrier(step);
+    }
+    else {
+        /* With no task until now, tpool_future_run() cannot start it early. */
+        pool_submit_step(step->pool, future_of(step),
+                         (tpool_task_t){ run_step, step }, returning);
+    }
+}
+
+static void leave_pool(void *tp)
+{
+    /* Release: pairs with pool.c's destroy(). */
+    FETCH_SUB(&((tpool_t *)tp)->guests, 1, release);
+}
+
+/* Whoever sees the step complete may destroy its pool, and cannot know that
+ * this thread is still in there. So the pool waits for it. */
+static __attribute__((noinline)) void submit_as_guest(step_t *step)
+{
+    if (!future_lock(future_of(step), FUTURE_LOOSE)) {
+        release_step(step);
+        return;
+    }
+    FETCH_ADD(&step->pool->guests, 1, relaxed);
+    future_unlock(future_of(step), FUTURE_LOOSE);
+    pthread_cleanup_push(leave_pool, step->pool);
+    submit_step(step, false);
+    pthread_cleanup_pop(1);
+}
+
+static bool is_worker_of(const tpool_t *tp)
+{
+    const runner_t *runner = runner_current();
+
+    return runner && runner->pool == tp;
+}
+
 static bool applies(const step_t *step)
 {
     if (step->kind == STEP_THEN || step->kind == STEP_COMPOSE) {
@@ -211,17 +252,17 @@ static void fire(step_t *step, const tpool_t *next_stop)
         dependent_pass_on(future, step->status, step->value);
         release_step(step);
     }
-    else if (step->kind == STEP_COMPOSE && step->pool) {
-        submit_carrier(step);
+    else if (step->pool) {
+        if (step->pool == next_stop || is_worker_of(step->pool)) {
+            submit_step(step, step->pool == next_stop);
+        }
+        else {
+            submit_as_guest(step);
+        }
     }
     else if (step->kind == STEP_COMPOSE) {
         run_compose(step);
         release_step(step);
-    }
-    else if (step->pool) {
-        /* With no task until now, tpool_future_run() cannot start it early. */
-        pool_submit_step(step->pool, future, (tpool_task_t){ run_step, step },
-                         step->pool == next_stop);
     }
     else {
         void *result = NULL;

@@ -176,6 +176,7 @@ static apr_status_t destroy(void *data)
 {
     tpool_t *tp = data;
     runner_t *runner = runner_current();
+    unsigned rounds = 0;
     worker_t *last;
 
     /* A forked child has the pool's memory, but none of its threads. */
@@ -187,6 +188,10 @@ static apr_status_t destroy(void *data)
     runner_set_current(NULL);
     tpool_await_termination(tp, TPOOL_FOREVER);
     runner_set_current(runner);
+    /* Acquire: pairs with compose.c's leave_pool(). */
+    while (LOAD(&tp->guests, acquire)) {
+        spin_yield(&rounds);
+    }
     pool_lock(tp);
     last = tp->unjoined;
     pool_unlock(tp);

@@ -89,6 +89,7 @@ struct tpool_t {
     apr_uint32_t processors;
     pid_t process;
     atomic_u32 room;     /* changes when blocked submitters should look again */
+    atomic_u32 guests;   /* other threads that are submitting a step */
     atomic_u64 holes;    /* queued jobs whose futures are complete */
     atomic_u64 unqueued; /* jobs submitted that never entered the queue */
     atomic_u64 rejected[TPOOL_REASON_COUNT];

@@ -20,6 +20,7 @@ typedef struct {
     atomic_u32 busy;               /* a lock over `unblocker` and its call */
     unblocker_t unblocker;
     int armed; /* the thread's own note that it has set `unblocker` */
+    const tpool_t *pool; /* whose worker it is, or NULL */
 } runner_t;
 
 /* The calling thread's runner, or NULL. */
