@@ -131,7 +131,9 @@ void visit_end(visit_t *visit)
     raise_peak(&counts->peak_waiting, waiting);
     raise_peak(&visit->page->meter.most_running, running);
     raise_peak(&visit->page->meter.most_waiting, waiting);
-    STORE(&visit->page->busy, running >= LOAD(&visit->page->limit, relaxed),
+    STORE(&visit->page->busy,
+          running >= LOAD(&visit->page->limit, relaxed)
+              && !visit->page->conf.dry_run,
           relaxed);
     roll_unlock(visit->roll);
     visit_wake(visit, NULL);

@@ -1,7 +1,28 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "entry.h"
+#include "lookout.h"
 #include "section.h"
 #include "tenancy.h"
+
+#define GIVING_WAY apr_time_from_msec(5)
+
+void entry_give_way(pool_t *pool, int (*is_ready)(void))
+{
+    apr_time_t until = 0;
+
+    while (
+        credit_is_good(&pool->credit)
+        && (tpool_budget_is_busy(pool->budget) || (is_ready && !is_ready()))) {
+        apr_time_t now = tpool_now();
+
+        until = until ? until : now + GIVING_WAY;
+        if (now >= until) {
+            credit_note(&pool->credit, CREDIT_GOOD / 10);
+            return;
+        }
+        lookout_step_aside();
+    }
+}
 
 tpool_ticket_e entry_make(pool_t **pool, tpool_ticket_t *ticket, request_rec *r)
 {

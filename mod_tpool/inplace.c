@@ -66,6 +66,7 @@ int inplace_serve(place_t *place)
         tpool_budget_enter(place_budget(place), &place->ticket);
     }
     else {
+        entry_give_way(place->pool, NULL);
         place->ticket.holds = workers_held(place->r);
         entry_make(&place->pool, &place->ticket, place->r);
     }

@@ -5,15 +5,12 @@
 #include "host.h"
 #include "inplace.h"
 #include "intake.h"
-#include "lookout.h"
 #include "spool.h"
 #include "tenancy.h"
 #include "tunnel.h"
 
 #include <http_protocol.h>
 #include <http_request.h>
-
-#define CATCH_UP apr_time_from_msec(5)
 
 /* A suspended request. */
 typedef struct {
@@ -189,29 +186,6 @@ static int has_worker_to_lend(void)
     return apr_atomic_read32(&borrowed) < host.threads / 8;
 }
 
-/* A quick pool is full only when its threads lack a processor. A queue that
- * begins then keeps itself alive, as each place lies idle on its way to a
- * waiter who is asleep. So a newcomer first lets those threads finish. */
-static void let_pool_catch_up(const job_t *job)
-{
-    pool_t *pool = job->place->pool;
-    int borrows = !job->kept->crew && host.threads >= 8;
-    apr_time_t until = 0;
-
-    while (credit_is_good(&pool->credit)
-           && (tpool_budget_is_busy(pool->budget)
-               || (borrows && !has_worker_to_lend()))) {
-        apr_time_t now = tpool_now();
-
-        until = until ? until : now + CATCH_UP;
-        if (now >= until) {
-            credit_note(&pool->credit, CREDIT_GOOD / 10);
-            return;
-        }
-        lookout_step_aside();
-    }
-}
-
 /* Suspend the connection, and ask for a place. Returns zero for a refusal,
  * after which the decision's hold is still to be undone. */
 static int ask_for_place(job_t *job)
@@ -224,7 +198,9 @@ static int ask_for_place(job_t *job)
                                       .arg = job,
                                       .holds = host.file_hold };
 
-    let_pool_catch_up(job);
+    entry_give_way(place->pool, !kept->crew && host.threads >= 8
+                                    ? has_worker_to_lend
+                                    : NULL);
 
     /* One hold is this thread's, and one is the decision's. */
     connection_suspend(kept, kept->home, resume, job);

@@ -18,10 +18,8 @@ from .options import Options
 from .report import Target, print_table, print_targets, spread
 
 FILES = {"1 KB": 1 << 10, "100 MB": 100 << 20}
-DEBIAN = {
-    "event": "StartServers 2\nMinSpareThreads 25\nMaxSpareThreads 75",
-    "prefork": "StartServers 5\nMinSpareServers 5\nMaxSpareServers 10"}
 SITE = """
+MaxKeepAliveRequests 0
 <Directory />
     Options FollowSymLinks
     AllowOverride None
@@ -106,8 +104,9 @@ def _empty_module() -> Iterator[str]:
 
 def _server(case: Case, module: str, pooled: bool) -> Httpd:
     mpm = "prefork" if case.rival == "prefork" else "event"
-    httpd = Httpd(module + DEBIAN[mpm] + SITE + POOL * pooled, tpool=pooled,
-                  mpm=mpm, children=6, threads=25, tls=case.tls,
+    # With fewer workers than clients in a child, httpd drops idle connections.
+    httpd = Httpd(module + SITE + POOL * pooled, tpool=pooled,
+                  mpm=mpm, children=2, threads=75, tls=case.tls,
                   http2=case.style == "HTTP/2")
     if size := FILES.get(case.work):
         for folder in "pooled", "other":
@@ -126,6 +125,8 @@ def _compare(case: Case, module: str,
             tls = f"ssl crt {stock.root}/localhost.pem" * case.tls
             rival = stack.enter_context(HAProxy(PROXY % (tls, stock.port)))
         results: dict[Httpd | HAProxy, list[Result]] = {rival: [], pooled: []}
+        for server in results:
+            case.measure(server)
         for number in range(rounds):
             for server in sorted(results, key=id, reverse=number % 2 == 1):
                 results[server].append(case.measure(server))
@@ -141,7 +142,7 @@ def run(options: Options) -> bool:
         sys.exit("--only matches none of:\n" + "\n".join(map(str, CASES)))
     rounds = 3 if options.short else 7
     print(f"Requests/s in {len(cases)} cases, about "
-          f"{2 * rounds * len(cases)} s in all...")
+          f"{2 * (rounds + 1) * len(cases)} s in all...")
     rows = [("", "Without mod_tpool", "With it", "Dropped")]
     targets = []
     bars = []
