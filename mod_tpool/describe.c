@@ -240,6 +240,31 @@ json_t *describe(request_rec *r, const snapshot_t *snapshot, unsigned parts)
     return server;
 }
 
+json_t *describe_briefly(request_rec *r, const snapshot_t *snapshot)
+{
+    static const char keys[] = "active, limit, queued, queue_size";
+    json_t *pools = json_array();
+
+    for (int i = 0; i < snapshot->count; i++) {
+        const reading_t *reading = &snapshot->pools[i];
+
+        json_array_append_new(pools, json_pack("{ss ss}", "name",
+                                               reading->pool->name, "verdict",
+                                               verdict_name(reading->verdict)));
+    }
+    for (const metric_t *metric = pool_metrics; metric->key; metric++) {
+        int count =
+            ap_find_token(r->pool, keys, metric->key) ? snapshot->count : 0;
+
+        for (int i = 0; i < count; i++) {
+            put(json_array_get(pools, (size_t)i), metric->key,
+                json_integer(
+                    (json_int_t)metric_value(metric, &snapshot->pools[i])));
+        }
+    }
+    return tie(json_pack("{so}", "pools", pools), r);
+}
+
 static void dump(struct ap_varbuf *text, const json_t *json, size_t flags)
 {
     size_t room = text->avail - text->strlen;

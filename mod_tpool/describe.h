@@ -14,6 +14,9 @@
 /* The result lasts as long as the request. */
 json_t *describe(request_rec *r, const snapshot_t *snapshot, unsigned parts);
 
+/* Each pool's name and verdict, and the figures that mod_status shows. */
+json_t *describe_briefly(request_rec *r, const snapshot_t *snapshot);
+
 /* Jansson leaves out what it has no memory for, and only errno tells. So clear
  * errno before building anything, and ask this before using it. */
 int describe_is_partial(void);

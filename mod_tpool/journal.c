@@ -23,7 +23,7 @@ static const char *const notes[NOTES] = { "tpool-name", "tpool-wait",
 /* An error document keeps the notes of the request that it is shown for. */
 static void note(const place_t *place, int which, const char *value)
 {
-    if (!place->shows_error) {
+    if (!place->shows_error && !place->is_inner) {
         apr_table_setn(place->r->notes, notes[which], value);
     }
 }

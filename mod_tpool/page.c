@@ -149,7 +149,8 @@ void page_section(request_rec *r, const snapshot_t *snapshot)
 {
     snapshot_t sorted = sort_pools(snapshot, r->pool);
 
-    template_send(r, (const char *)asset_section_html, describe(r, &sorted, 0));
+    template_send(r, (const char *)asset_section_html,
+                  describe_briefly(r, &sorted));
 }
 
 int page_send(request_rec *r, const snapshot_t *snapshot,

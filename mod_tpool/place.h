@@ -16,6 +16,7 @@ typedef struct {
     tpool_handler_fn fn; /* what runs there; NULL for the other handlers */
     void *baton;
     int shows_error; /* its ticket is with the error documents' budget */
+    int is_inner;    /* r holds another place, which its notes are about */
     crew_t *crew;    /* whose thread it has, if a tunnel would keep it */
     post_t *post;    /* while its handler runs */
 

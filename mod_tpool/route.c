@@ -107,6 +107,7 @@ int route_continue(request_rec *r, pool_t *pool, tpool_handler_fn fn,
     place = place_make(r, pool);
     place->fn = fn;
     place->baton = baton;
+    place->is_inner = outer && place_is_held(outer);
     result = serve(place);
     if (outer) {
         ap_set_module_config(r->request_config, &tpool_module, outer);

@@ -203,6 +203,8 @@ def test_continue_takes_a_place_or_is_rejected(start):
     assert probe.ask("continue&q&a", "/p/probe") == "a"
     probe.site.settle(completed=5, rejected=1)
     probe.site.settle("q", completed=1)
+    log = probe.site.access_log
+    wait_until(lambda: log().count("GET /p/probe 200 p") == 2, log)
 
 
 @pytest.mark.parametrize("way", ["event"])

@@ -100,7 +100,8 @@ def test_every_format_counts_what_clients_saw_across_a_reload(serve, mpm):
         keys = pairs(site, target, ": ")
         assert int(keys["TPool[p]Completed"]) == served
         assert int(keys["TPool[p]TimedOut"]) == figures["timed_out"]
-    assert "Thread pools" in site.get("/server-status").text
+    assert ("</td><td>0</td><td>%(limit)d</td><td>0</td><td>%(queue_size)d<"
+            % figures) in site.get("/server-status").text
 
 
 def test_verdict_and_health_follow_the_pool(serve, backend):
