@@ -1,10 +1,11 @@
 """What `httpd -t` accepts, and what it says about the rest."""
 import time
 
+import psutil
 import pytest
 
 from rig import Httpd
-from sites import pool
+from sites import pool, use
 
 
 @pytest.fixture(scope="module")
@@ -65,18 +66,21 @@ def test_setting_is_accepted(httpd, line):
     inside("<IfDefine !BIG>", "TPoolMaxThreads 2", "</IfDefine>"),
     "<Macro Pool $n>\n<TPool $n>\nTPoolMaxThreads 2\n</TPool>\n</Macro>\n"
     "Use Pool a\nUse Pool b\nTPoolUse b",
-    inside().replace("\n", "\r\n")])
+    inside("TPoolQueueTimeout 2 m \t", " \t", "# caf\u00e9 \u90dd\r"),
+    inside("TPoolQueueSize \\", "4"), inside().replace("\n", "\r\n")])
 def test_configuration_is_accepted(httpd, config):
     accepted(httpd, config)
 
 
 @pytest.mark.parametrize("directive, values, words", [
     ("TPoolMaxThreads", ["0", "-1", "10001", "4x", "1.5", "4294967297",
-                         "9" * 30], ["10000"]),
+                         "9" * 30, "1,000", "= 4", "4;", "4 # four"],
+     ["10000"]),
     ("TPoolQueueSize", ["-1", "100001", "many"], ["100000"]),
     ("TPoolCoreThreads", ["-1", "x"], []),
     ("TPoolQueueTimeout", ["5sx", "-1", "0", "25h", "0.1ms", "s", "nan",
-                           "inf", "9" * 30], ["ms"]),
+                           "inf", "9" * 30, "1,5s", "1m30s", "1e3", "0x10"],
+     ["ms"]),
     ("TPoolIdleTimeout", ["5sx", "-5s"], ["ms"]),
     ("TPoolRejectPolicy", ["Drop"],
      ["Abort", "CallerRuns", "Discard", "DiscardOldest"]),
@@ -145,6 +149,20 @@ def test_at_most_1000_pools(httpd):
     config = "".join(f"<TPool p{n}>\n</TPool>\n" for n in range(1000))
     accepted(httpd, config)
     refused(httpd, config + inside(), "<TPool p>", "1000")
+
+
+def test_server_runs_at_every_limit(serve):
+    """A pool's shared memory takes room only as far as it is used."""
+    last = "n" * 63
+    site = serve(pool(threads=10000, queue=100000, timeout="24h"),
+                 *(f"<TPool p{n}>\n</TPool>" for n in range(998)),
+                 pool(last), use(last, "/file"))
+    assert [site.get(path).status for path in ("/file", "/p/file")] == [
+        200, 200]
+    site.settle(last, completed=1)
+    site.settle(completed=1, max_threads=10000)
+    assert len(site.status()["pools"]) == 1000
+    assert psutil.Process(site.pid).memory_info().rss < 500 << 20
 
 
 @pytest.mark.parametrize("text", ["0.2", "0.2S", "200ms", '"200 ms"'])
