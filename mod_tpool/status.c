@@ -100,6 +100,10 @@ static int change(request_rec *r, const apr_table_t *query)
     const char *error;
     int status = admin_apply(r, &error);
 
+    /* A filter that refuses the body has answered already. */
+    if (status == AP_FILTER_ERROR) {
+        return status;
+    }
     if (status != OK) {
         return say(r, status, error);
     }

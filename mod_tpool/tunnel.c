@@ -5,7 +5,8 @@
 
 #include <util_filter.h>
 
-#define VERSION_LENGTH (sizeof("HTTP/1.1 ") - 1)
+#define PROTOCOL "HTTP/"
+#define VERSION_LENGTH (sizeof(PROTOCOL "1.1 ") - 1)
 #define STATUS_LENGTH 3
 
 static ap_filter_rec_t *watcher;
@@ -46,12 +47,14 @@ static apr_status_t watch_status(ap_filter_t *f, apr_bucket_brigade *bb)
         const char *status = line + VERSION_LENGTH;
         const char *opens =
             place->r->method_number == M_CONNECT ? "200" : "101";
+        /* An answer to HTTP/0.9, or on a stream, may begin with its body. */
+        int is_head = memcmp(line, PROTOCOL, strlen(PROTOCOL)) == 0;
 
-        if (memcmp(status, opens, STATUS_LENGTH) == 0) {
+        if (is_head && memcmp(status, opens, STATUS_LENGTH) == 0) {
             f->ctx = NULL;
             detach_all(place);
         }
-        else if (status[0] != '1') {
+        else if (!is_head || status[0] != '1') {
             f->ctx = NULL;
         }
     }
