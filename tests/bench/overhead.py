@@ -132,7 +132,7 @@ def _compare(case: Case, module: str,
                 results[server].append(case.measure(server))
         if (pooled.pool("files")["completed"] > 0) == (case.route == "other"):
             raise RuntimeError(f"{case}: {pooled.pool('files')}")
-        return results[rival], results[pooled]
+    return results[rival], results[pooled]
 
 
 def run(options: Options) -> bool:
