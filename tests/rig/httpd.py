@@ -17,7 +17,8 @@ from .system import (HOST, SOURCE, Daemon, allow_many_sockets, find_installed,
 NOBODY = 65534
 READY = "resuming normal operations"
 FAULT = re.compile(r"exit signal|AH00050|AH00060|AH0004[567]|Assertion"
-                   r"|assertion .* failed|\w+Sanitizer|runtime error:")
+                   r"|assertion .* failed|\w+Sanitizer|runtime error:"
+                   r"|Valgrind:")
 """A process that crashed or would not stop, or a sanitizer's report."""
 
 
@@ -79,6 +80,8 @@ class Httpd:
     env         more environment for httpd. Each $TPOOL_HTTPD_X also becomes
                 its $X, as in TPOOL_HTTPD_LD_PRELOAD.
     open_files  the soft and hard limits on open files
+
+    $TPOOL_WRAPPER is a command, such as valgrind, that httpd runs under.
     """
 
     def __init__(self, config: str = "", *, modules: Sequence[str] = (),
@@ -96,7 +99,6 @@ class Httpd:
         self.tls_port = free_port()
         self.url = f"http://{HOST}:{self.port}"
         self.tls_url = f"https://{HOST}:{self.tls_port}"
-        self.expected_faults = 0
         self._daemon: Optional[Daemon] = None
         self._env = {
             **os.environ,
@@ -104,7 +106,8 @@ class Httpd:
                for name, value in os.environ.items()
                if name.startswith("TPOOL_HTTPD_")},
             **(env or {})}
-        self._command = [_program(), "-f", str(self.config_path)]
+        self._command = [*os.environ.get("TPOOL_WRAPPER", "").split(),
+                         _program(), "-f", str(self.config_path)]
         if open_files:
             self._command[:0] = ["prlimit", "--nofile=%d:%d" % open_files]
         names = [f"mpm_{mpm}", "unixd", "log_config", "authz_core",
@@ -188,24 +191,27 @@ class Httpd:
                    lambda: f"httpd to exit:\n{self.error_log()[-4000:]}")
 
     def kill_child(self, pid: int) -> None:
-        """Kill a child outright, without that counting as a fault."""
+        """Kill a child outright. httpd logs nothing of that."""
         if pid not in self.children():
             raise ValueError(f"{pid} is not a child of this server")
-        self.expected_faults += 1
         os.kill(pid, signal.SIGKILL)
+
+    def check_log(self) -> None:
+        """Raise ServerFault if the error log tells of one."""
+        log = self.error_log()
+        if fault := FAULT.search(log):
+            start = max(0, fault.start() - 1000)
+            raise ServerFault(log[start:start + 10000])
 
     def close(self) -> None:
         """Stop, remove the folder, and raise ServerFault after a crash."""
         try:
             if self._daemon:
                 self.stop()
-                log = self.error_log()
-                faults = list(FAULT.finditer(log))
-                if len(faults) > self.expected_faults:
-                    start = max(0, faults[0].start() - 1000)
-                    raise ServerFault(log[start:start + 10000])
+                self.check_log()
                 if status := self._daemon.exit_status():
-                    raise ServerFault(f"exit status {status}:\n{log[-4000:]}")
+                    raise ServerFault(f"exit status {status}:\n"
+                                      f"{self.error_log()[-4000:]}")
         finally:
             self._discard()
 

@@ -22,6 +22,8 @@ UPSETS = {"end_backend": "backend deaths", "reload": "reloads",
 
 def report(trials: list[Trial]) -> None:
     rows = {"requests": "requests", **COUNTERS,
+            "unread": "not read, as the connection was closing",
+            "cut": "cut off by the backend or mod_http2",
             "excused": "cut off in a child that died"}
     print_table([
         ["", *(trial.server.mpm for trial in trials)],

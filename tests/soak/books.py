@@ -21,9 +21,9 @@ LOGGING_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Death:
-    """Children that were killed, or stopped hard, between two times."""
+    """A child was killed, or with no `pid` all were stopped hard."""
 
-    pids: Sequence[int]
+    pid: Optional[int]
     began: float
     ended: float
 
@@ -41,7 +41,8 @@ def _may_have_died(visit: Visit, entry: Optional[Entry],
     return any(visit.began <= death.ended
                and (visit.deserted
                     or visit.ended + LOGGING_SECONDS >= death.began)
-               and (not entry or entry.pid in death.pids) for death in deaths)
+               and (not entry or death.pid in (None, entry.pid))
+               for death in deaths)
 
 
 def _may_be_redone(visit: Visit) -> bool:
@@ -49,7 +50,7 @@ def _may_be_redone(visit: Visit) -> bool:
     request to carry a 500, and that is logged too."""
     return visit.manner == "multiplex" and (visit.resource == "frail"
                                             or visit.deserted
-                                            or visit.beside_reset)
+                                            or visit.at_risk)
 
 
 def _objection(visit: Visit, entry: Optional[Entry]) -> str:
@@ -65,7 +66,7 @@ def _objection(visit: Visit, entry: Optional[Entry]) -> str:
         return "it ran in the wrong pool"
     ran = entry.outcome in ("completed", "-")
     if visit.error:
-        return ("" if entry.outcome == "discarded" or visit.beside_reset
+        return ("" if entry.outcome == "discarded" or visit.at_risk
                 or ran and visit.resource == "frail" else "it has no answer")
     if ran and visit.status == 500 and _may_be_redone(visit):
         return ""
@@ -108,8 +109,11 @@ class Books:
         self._counted = counted
         self.totals["requests"] += len(self._visits)
         for number, visit in self._visits.items():
-            self.totals["excused"] += bool(
-                _objection(visit, self._entries.get(number)))
+            entry = self._entries.get(number)
+            if _objection(visit, entry):
+                self.totals["excused"] += 1
+            elif visit.error and not (entry and entry.outcome == "discarded"):
+                self.totals["cut" if entry else "unread"] += 1
 
     def _read_log(self) -> None:
         with self._log.open("rb") as log:

@@ -53,6 +53,7 @@ class Server(Httpd):
         backends = {"app": self._steady.port, "frail": self._frail_port}
         return "\n".join([
             "MaxMemFree 64", "SendBufferSize 16384", "KeepAliveTimeout 1",
+            "LogLevel warn proxy:crit proxy_http:crit",
             *(f"ProxyPass /{place}/{name} http://127.0.0.1:{port}/ retry=0 "
               "disablereuse=On upgrade=websocket"
               for place in [*POOLS, "none"]

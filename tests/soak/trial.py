@@ -11,11 +11,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from bench.report import Target
 from rig import wait_until
-from rig.httpd import FAULT
 
 from . import gauges
 from .books import Books, Death
@@ -44,12 +44,14 @@ class Trial:
         self._visitors = [Visitor(server, f"{seed} {server.mpm} {number}")
                           for number in range(visitors)]
         self._deaths: list[Death] = []
+        self._retiring = False
 
     def run(self, seconds: float) -> list[Target]:
         server = self.server
         self._round(0, self._end_backend)
         of_children = [gauges.read(server.children()) for _ in self._rounds(
             seconds / 2, [self._end_backend])]
+        self._retiring = True
         of_parent = [gauges.read([server.pid]) for _ in self._rounds(
             seconds / 2, [self._reload, self._kill, self._restart])]
         with self._traffic():
@@ -91,7 +93,7 @@ class Trial:
         stop = threading.Event()
         with ThreadPoolExecutor(len(self._visitors)) as threads:
             try:
-                yield [threads.submit(visitor.run, stop)
+                yield [threads.submit(visitor.run, stop, self._retiring)
                        for visitor in self._visitors]
             finally:
                 stop.set()
@@ -114,8 +116,9 @@ class Trial:
         except TimeoutError as error:
             raise Discrepancy("\n".join([
                 f"{self.server.mpm}, after {dict(self.upsets)}:",
-                *objections[:10], *FAULT.findall(self.server.error_log())])
-            ) from error
+                *objections[:10]])) from error
+        finally:
+            self.server.check_log()
         self.books.close(status)
 
     def _end_backend(self) -> None:
@@ -132,21 +135,17 @@ class Trial:
 
     def _kill(self) -> None:
         child = self._random.choice(wait_until(self.server.children))
+        began = time.monotonic()
         # It may just have retired.
         with contextlib.suppress(ValueError, ProcessLookupError):
-            with self._dying([child]):
-                self.server.kill_child(child)
+            self.server.kill_child(child)
+        wait_until(lambda: not Path(f"/proc/{child}").exists())
+        self._deaths.append(Death(child, began, time.monotonic()))
 
     def _restart(self) -> None:
-        with self._dying(self.server.children()):
-            self.server.restart()
-
-    @contextlib.contextmanager
-    def _dying(self, pids: list[int]) -> Iterator[None]:
         began = time.monotonic()
-        yield
-        wait_until(lambda: not set(pids) & set(self.server.children()))
-        self._deaths.append(Death(pids, began, time.monotonic()))
+        self.server.restart()
+        self._deaths.append(Death(None, began, time.monotonic()))
 
 
 def _unrest(status: Any) -> list[str]:

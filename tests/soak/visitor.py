@@ -28,8 +28,9 @@ class Visit:
     reused: bool = False
     """The server may close such a connection just as the request leaves."""
     deserted: bool = False
-    beside_reset: bool = False
-    """mod_http2 may end a whole connection when one stream is reset."""
+    at_risk: bool = False
+    """With or without pools, mod_http2 may end a connection whose streams are
+    open: when the client resets one, or when the child is retiring."""
     status: Optional[int] = None
     intact: bool = True
     error: Optional[Exception] = None
@@ -57,7 +58,7 @@ class Visitor:
         self._visits: list[Visit] = []
         self._manner = ""
 
-    def run(self, stop: threading.Event) -> list[Visit]:
+    def run(self, stop: threading.Event, retiring: bool) -> list[Visit]:
         manners = {self.browse: 8, self.pipeline: 1, self.read_slowly: 1,
                    self.send_slowly: 1, self.desert: 3, self.tunnel: 1,
                    self.multiplex: 3 * (self._server.mpm != "prefork")}
@@ -75,6 +76,8 @@ class Visitor:
                     if not visit.ended:
                         visit.error = error
                         visit.ended = time.monotonic()
+            for visit in self._visits:
+                visit.at_risk |= retiring and manner == self.multiplex
             visits += self._visits
         return visits
 
@@ -148,7 +151,7 @@ class Visitor:
                 self._dawdle(0.02)
                 visits.pop().deserted = True
                 for visit in visits:
-                    visit.beside_reset = True
+                    visit.at_risk = True
                 client.reset(streams.pop())
             for visit, stream in zip(visits, streams):
                 self._read_stream(client, visit, stream)
