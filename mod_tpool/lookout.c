@@ -39,6 +39,7 @@ static apr_uint32_t reports;
 static apr_uint32_t leader; /* the thread that last began a chore */
 static apr_time_t contended_until;
 static apr_uint32_t waiting; /* whether a lookout is blocked in the poll */
+static apr_uint32_t asleep; /* whether the poller is, and so checks on nobody */
 
 /* Chores that wait for a lookout who has promised. */
 static struct {
@@ -101,7 +102,8 @@ static void give_all_held(void)
 }
 
 /* Whoever begins to wait, or ends a promise, looks at the count afterwards. So
- * it sees this chore, or this thread sees that it will not. */
+ * it sees this chore, or this thread sees that it will not. A promise counts
+ * only while the poller checks on it, since the lookout may block. */
 void lookout_give_first(crew_t *crew, chore_t *chore)
 {
     chore->crew = crew;
@@ -111,7 +113,8 @@ void lookout_give_first(crew_t *crew, chore_t *chore)
     held.last = chore;
     apr_atomic_inc32(&held.count);
     apr_thread_mutex_unlock(held.lock);
-    if (!promised() || (!me.promised && apr_atomic_read32(&waiting))) {
+    if (!promised() || apr_atomic_read32(&asleep)
+        || (!me.promised && apr_atomic_read32(&waiting))) {
         give_all_held();
     }
 }
@@ -291,7 +294,10 @@ static void keep_watch(void)
 
     while (found >= 0) {
         if (!promised()) {
+            apr_atomic_xchg32(&asleep, 1);
+            give_all_held();
             found = poller_poll(POLLER_BATCH, -1);
+            apr_atomic_set32(&asleep, 0);
         }
         else if (check_on_lookouts() && !give_held()) {
             found = poller_poll(1, 0);

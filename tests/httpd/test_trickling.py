@@ -90,3 +90,20 @@ def test_more_than_its_threads_leave_new_connections_alone(serve, start):
     assert sender.read().body == b"slow"
     sender.close()
     site.wait_connections(kept=6)
+
+
+@pytest.mark.parametrize("threads", [4, 8])
+def test_one_that_stalls_a_lone_lookout_strands_nobody(serve, threads):
+    """After a lull the poller sleeps on, while a keeper takes its events. The
+    pauses make that order likely; any other must work too."""
+    site = serve(pool(threads=4), "MaxKeepAliveRequests 0", threads=threads)
+    for _ in range(3):
+        client = site.kept()
+        for pause in [0] * 400 + [0.05]:
+            time.sleep(pause)
+            assert client.request("/p/file").status == 200
+        time.sleep(0.002)
+        client.sock.sendall(STARTS["line"])
+        time.sleep(0.002)
+        assert site.get("/p/file").status == 200
+        client.close()
