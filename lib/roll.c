@@ -7,6 +7,9 @@
 
 #define ENTRIES HOOKS(roll->entries, hook)
 
+/* A thread that waits for the lock looks again after this long. */
+#define LOCK_PATIENCE apr_time_from_msec(100)
+
 static int is_final(tpool_ticket_e state)
 {
     return state >= TPOOL_TICKET_COMPLETED;
@@ -252,9 +255,30 @@ int roll_purge(roll_t *roll, apr_uint32_t member)
     return found;
 }
 
+/* An unlock wakes one waiter, which must wake the next. If it dies first, while
+ * a newcomer has the lock, only the latest kernels do that for it. */
+static int await_lock(pthread_mutex_t *lock)
+{
+    int status;
+
+    do {
+        apr_time_t time = apr_time_now() + LOCK_PATIENCE;
+        struct timespec until = { (time_t)apr_time_sec(time),
+                                  (long)apr_time_usec(time) * 1000 };
+
+        status = pthread_mutex_timedlock(lock, &until);
+    } while (status == ETIMEDOUT);
+    return status;
+}
+
 int roll_lock(roll_t *roll)
 {
-    if (pthread_mutex_lock(&roll->page->lock) != EOWNERDEAD) {
+    int status = pthread_mutex_trylock(&roll->page->lock);
+
+    if (status == EBUSY) {
+        status = await_lock(&roll->page->lock);
+    }
+    if (status != EOWNERDEAD) {
         return 0;
     }
     pthread_mutex_consistent(&roll->page->lock);

@@ -19,7 +19,7 @@ typedef struct {
     _Atomic(atomic_u32 *) waiting; /* the word that the thread sleeps on */
     atomic_u32 busy;               /* a lock over `unblocker` and its call */
     unblocker_t unblocker;
-    int armed; /* the thread's own note that it has set `unblocker` */
+    int armed;           /* the thread's own note that it has set `unblocker` */
     const tpool_t *pool; /* whose worker it is, or NULL */
 } runner_t;
 

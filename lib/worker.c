@@ -313,7 +313,9 @@ static worker_t *create_worker(tpool_t *tp, const tpool_conf_t *conf,
         return NULL;
     }
     worker = apr_palloc(memory, sizeof(*worker));
-    *worker = (worker_t){ .pool = tp, .runner.pool = tp, .number = number, .memory = memory };
+    *worker = (worker_t){
+        .pool = tp, .runner.pool = tp, .number = number, .memory = memory
+    };
     if (create_thread(worker, conf) == APR_SUCCESS) {
         return worker;
     }

@@ -1,17 +1,42 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Budgets across processes, some of which are killed. */
+#include "budget.h"
 #include "budgets.h"
 
 #include <apr_shm.h>
+#include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#ifdef __SANITIZE_THREAD__
+#include <dlfcn.h>
+#include <errno.h>
+#include <sanitizer/tsan_interface.h>
+
+/* ThreadSanitizer does not know that this call, too, can inherit a mutex. */
+__attribute__((visibility("default"))) int
+pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *until)
+{
+    __typeof__(pthread_mutex_timedlock) *next =
+        dlsym(RTLD_NEXT, "pthread_mutex_timedlock");
+    int status = next(mutex, until);
+
+    if (status == EOWNERDEAD) {
+        __tsan_mutex_pre_lock(mutex, __tsan_mutex_try_lock);
+        __tsan_mutex_post_lock(mutex, __tsan_mutex_try_lock, 0);
+    }
+    return status;
+}
+#endif
 
 #define CHILDREN 4
 #define LIMIT 2
@@ -199,6 +224,36 @@ static void processes_killed_at_any_moment_block_nobody(void)
     }
 }
 
+static bool is_asleep(pid_t pid)
+{
+    int file = open(apr_psprintf(test_pool, "/proc/%d/stat", pid), O_RDONLY);
+    char line[128] = "";
+    bool asleep = read(file, line, sizeof(line) - 1) > 0 && strstr(line, ") S");
+
+    close(file);
+    return asleep;
+}
+
+static void a_wake_for_the_lock_that_dies_with_a_process_strands_nobody(void)
+{
+    pthread_mutex_t *lock;
+    atomic_uint *word;
+    pid_t waiter;
+
+    set_up(limits(1, 8));
+    lock = &budget->roll.page->lock;
+    word = (atomic_uint *)&lock->__data.__lock;
+    pthread_mutex_lock(lock);
+    waiter = spawn(take_turn, 0);
+    EVENTUALLY(*word & FUTEX_WAITERS && is_asleep(waiter));
+    /* As it is when a woken waiter dies before it can set the flag again. */
+    *word &= ~FUTEX_WAITERS;
+    pthread_mutex_unlock(lock);
+    EVENTUALLY(board->turns == 1);
+    kill(waiter, SIGKILL);
+    reap(waiter);
+}
+
 static void take_turns_without_system_calls(int number)
 {
     static struct sock_filter rules[] = {
@@ -228,4 +283,5 @@ static void an_uncontended_ticket_neither_sleeps_nor_wakes(void)
 
 SUITE(ledger, TEST(a_dead_process_s_place_goes_to_the_longest_waiter),
       TEST(processes_killed_at_any_moment_block_nobody),
+      TEST(a_wake_for_the_lock_that_dies_with_a_process_strands_nobody),
       TEST(an_uncontended_ticket_neither_sleeps_nor_wakes));
