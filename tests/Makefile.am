@@ -2,4 +2,4 @@ SUBDIRS = unit bench/lib
 
 TESTS = names.sh
 
-EXTRA_DIST = names.sh fuzz httpd install rig soak $(srcdir)/bench/*.py bench/summary.lua
+EXTRA_DIST = names.sh forced models fuzz httpd install rig soak $(srcdir)/bench/*.py bench/summary.lua
