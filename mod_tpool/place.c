@@ -82,13 +82,18 @@ int place_run_handlers(request_rec *r)
 {
     const apr_array_header_t *hooks = ap_hook_get_handler();
     int result = DECLINED;
+    int is_later = 0;
 
     for (int i = 0; i < hooks->nelts && result == DECLINED; i++) {
         const ap_LINK_handler_t *hook =
             &APR_ARRAY_IDX(hooks, i, const ap_LINK_handler_t);
 
-        if (hook->nOrder > PLACE_HOOK_ORDER) {
+        if (is_later) {
             result = hook->pFunc(r);
+        }
+        else {
+            is_later = hook->nOrder == PLACE_HOOK_ORDER
+                       && strcmp(hook->szName, tpool_module.name) == 0;
         }
     }
     return result == DECLINED ? HTTP_INTERNAL_SERVER_ERROR : result;

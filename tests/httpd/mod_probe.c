@@ -240,6 +240,11 @@ static int handle(request_rec *r)
     return OK;
 }
 
+static int handle_early(request_rec *r)
+{
+    return r->args && strcmp(r->args, "early") == 0 ? HTTP_GONE : DECLINED;
+}
+
 static int is_asked(const request_rec *r, const char *word)
 {
     return r->args && strcmp(r->args, word) == 0;
@@ -293,10 +298,12 @@ static void start(apr_pool_t *pchild, server_rec *s)
 static void register_hooks(apr_pool_t *p)
 {
     static const tpool_policy_t policy = { apologise };
+    static const char *const after_tpool[] = { "mod_tpool.c", NULL };
 
     ap_register_provider(p, TPOOL_POLICY_GROUP, "Apologise",
                          TPOOL_POLICY_VERSION, &policy);
     ap_hook_child_init(start, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_handler(handle_early, after_tpool, NULL, APR_HOOK_REALLY_FIRST + 1);
     ap_hook_handler(handle, NULL, NULL, APR_HOOK_MIDDLE);
     APR_OPTIONAL_HOOK(tpool, pool_choose, choose, NULL, NULL, APR_HOOK_MIDDLE);
     APR_OPTIONAL_HOOK(tpool, pool_pre_handler, before, NULL, NULL,

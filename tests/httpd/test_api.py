@@ -223,6 +223,13 @@ def test_continue_frees_the_worker(start, path):
     probe.site.settle("q", completed=12)
 
 
+@pytest.mark.parametrize("way", ["event"])
+def test_handler_with_the_modules_own_order_is_not_skipped(start):
+    probe = start(pool())
+    assert probe.get("/p/file?early").status == 410
+    probe.site.settle(completed=1)
+
+
 @everywhere
 def test_hooks_choose_and_surround_the_handler(start):
     probe = start(pool(), pool("q"))
