@@ -74,7 +74,8 @@ def _objection(visit: Visit, entry: Optional[Entry]) -> str:
     if visit.status != entry.status and visit.status != 101:
         return "the log has another status"
     expected = ((503,) if not ran else
-                (200, 502, 503) if visit.resource == "frail" else (200, 101))
+                (200, 502, 503, 504) if visit.resource == "frail"
+                else (200, 101))
     return "" if visit.status in expected else "its status belies its outcome"
 
 

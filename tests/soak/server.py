@@ -56,6 +56,8 @@ class Server(Httpd):
             "LogLevel warn proxy:crit proxy_http:crit",
             *(f"ProxyPass /{place}/{name} http://127.0.0.1:{port}/ retry=0 "
               "disablereuse=On upgrade=websocket"
+              # It may leave a connection open as it dies.
+              + " timeout=2" * (name == "frail")
               for place in [*POOLS, "none"]
               for name, port in backends.items()),
             *(_pool(*entry) for entry in POOLS.items()),

@@ -52,14 +52,19 @@ class Trial:
         of_children = [gauges.read(server.children()) for _ in self._rounds(
             seconds / 2, [self._end_backend])]
         self._retiring = True
+        # Stopped hard, prefork cleans up in a signal handler, and a busy child
+        # may crash there even without the module.
+        threaded = server.mpm != "prefork"
+        hard = self._restart if threaded else self._reload
         of_parent = [gauges.read([server.pid]) for _ in self._rounds(
-            seconds / 2, [self._reload, self._kill, self._restart])]
-        with self._traffic():
-            self._cancel.wait(0.5)
-            server.stop()
+            seconds / 2, [self._reload, self._kill, hard])]
+        if threaded:
+            with self._traffic():
+                self._cancel.wait(0.5)
+                server.stop()
         # Pools and allocators reach their peaks only by chance.
         slack = {"memory, KB": max(4096, of_children[-1]["memory, KB"] // 10),
-                 "threads": 8 * (server.mpm != "prefork")}
+                 "threads": 8 * threaded}
         return [*gauges.judge(f"{server.mpm}, children", of_children, slack),
                 *gauges.judge(f"{server.mpm}, parent", of_parent,
                               {"memory, KB": 512})]
