@@ -20,11 +20,11 @@ FORM = ["TPoolMaxThreads=", "TPoolQueueSize=", "TPoolQueueTimeout=",
         "TPoolRejectPolicy=Discard", "TPoolAutoSize=On", "TPoolMinThreads=",
         "TPoolDryRun=On", "pool=p", "action=", "pause", "reset", "&", "%00"]
 
-# name: its runs, and words to try
+# name: its runs, and words to start from and to insert
 TARGETS = {
     "setting": (30000, ["10000", "100000", "24h", "1ms", "1.5", "seconds",
                         " min", "Adaptive", "CallerRuns", "429", "0x", "e1"]),
-    "name": (30000, ["none", "n" * 62]),
+    "name": (30000, ["none", "n" * 63]),
     "priority": (30000, ["Low", "Normal", "High", "-4", "4294967296"]),
     "query": (3000, ["json", "detail", "history", "health", "auto", "pool=p",
                      "prometheus", "cards=p,q,", "asset=page.js", "version=",
@@ -80,6 +80,9 @@ def test_properties_hold(module, tmp_path, target):
     (tmp_path / "words").write_text("".join(
         '"%s"\n' % "".join(f"\\x{byte:02x}" for byte in word.encode())
         for word in words))
+    (tmp_path / "corpus").mkdir()
+    for number, word in enumerate(words):
+        (tmp_path / "corpus" / str(number)).write_text(word)
     server = Httpd(f"""
         LoadModule tpool_module {module}
         LoadModule fuzz_module {module}
@@ -91,7 +94,7 @@ def test_properties_hold(module, tmp_path, target):
         LogLevel crit
         Fuzz {target} -runs={runs} -seed={os.environ.get("TPOOL_SEED", 1)} \
             -max_len=200 -len_control=0 -timeout=20 -dict={tmp_path}/words \
-            -artifact_prefix={tmp_path}/
+            -artifact_prefix={tmp_path}/ {tmp_path}/corpus
         """, mpm="prefork", tpool=False, env={
         "LD_PRELOAD": runtime("asan", "so"),
         "ASAN_OPTIONS": "detect_leaks=0:handle_abort=1:intercept_strstr=0"})
