@@ -83,7 +83,7 @@ apr_status_t tpool_budget_conf_set(tpool_budget_t *budget,
     for (entry_t *entry = roll_oldest(visit.roll); retimed && entry;
          entry = roll_entry(visit.roll, entry->hook.next)) {
         if (!entry->notified) {
-            visit_wake(&visit, &entry->state);
+            visit_wake(&visit, &entry->wakes);
         }
     }
     for (apr_uint32_t i = 0; retimed && i < visit.roll->ledger->members; i++) {

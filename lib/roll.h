@@ -17,13 +17,14 @@
 
 /* Entries are named by index, and index 0 is none. */
 typedef struct {
-    atomic_u32 state; /* a tpool_ticket_e; NEW is free. Waiters sleep on it */
+    atomic_u32 state; /* a tpool_ticket_e; NEW is free */
     apr_uint32_t member;
     hook_t hook; /* in the queue; or in its mail, if its owner is untold */
     rank_t rank;
     apr_byte_t holds;
-    apr_byte_t notified; /* by the courier, not by a wake on `state` */
+    apr_byte_t notified; /* by the courier, not by `wakes` */
     apr_byte_t untold;   /* the owner believes that it still waits */
+    atomic_u32 wakes;    /* a blocked waiter sleeps on this */
     apr_uint64_t serial; /* the order of arrival */
     apr_time_t arrived;
     apr_time_t decided;

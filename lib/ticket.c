@@ -50,6 +50,7 @@ tpool_ticket_e tpool_budget_wait(tpool_budget_t *budget, tpool_ticket_t *ticket,
 
     while (ticket->state == TPOOL_TICKET_WAITING) {
         apr_time_t deadline;
+        apr_uint32_t wakes;
         visit_t visit;
 
         visit_begin(&visit, budget);
@@ -62,11 +63,12 @@ tpool_ticket_e tpool_budget_wait(tpool_budget_t *budget, tpool_ticket_t *ticket,
         if (entry_state(entry) != TPOOL_TICKET_WAITING) {
             visit_collect(&visit, entry);
         }
+        wakes = LOAD(&entry->wakes, relaxed);
         visit_end(&visit);
         if (ticket->state != TPOOL_TICKET_WAITING || visit.now >= give_up) {
             break;
         }
-        wait_while(&entry->state, TPOOL_TICKET_WAITING,
+        wait_while(&entry->wakes, wakes,
                    deadline < give_up ? deadline : give_up, WAIT_SHARED);
     }
     return ticket->state;

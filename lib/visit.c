@@ -8,6 +8,10 @@ static _Thread_local tpool_ticket_t **due_last;
 
 void visit_wake(visit_t *visit, atomic_u32 *next)
 {
+    /* Its waiter may have let go of the lock, and not be asleep yet. */
+    if (next) {
+        FETCH_ADD(next, 1, relaxed);
+    }
     if (visit->sleeper) {
         wait_wake(visit->sleeper, 1, WAIT_SHARED);
     }
@@ -36,7 +40,7 @@ void visit_collect(visit_t *visit, entry_t *entry)
 void visit_tell(visit_t *visit, entry_t *entry)
 {
     if (!entry->notified) {
-        visit_wake(visit, &entry->state);
+        visit_wake(visit, &entry->wakes);
     }
     else if (entry->member != visit->roll->ledger->me) {
         visit_ring(visit, entry->member);

@@ -25,6 +25,7 @@ bit untold[PROCESSES];
 bit queued[PROCESSES];
 byte running;
 
+bit woken[PROCESSES]; /* `wakes` has changed since its waiter read it */
 bit asleep[PROCESSES];
 bit inside[PROCESSES];
 bit dying, dead;
@@ -111,7 +112,8 @@ inline advance() {
            queued[next] = 0
        }
        entry[next] = RUNNING;
-       running++
+       running++;
+       woken[next] = 1
     :: else
     fi
 }
@@ -120,8 +122,8 @@ inline recover() {
 #ifndef BUG_NO_WAKE_IS_REPEATED
     d_step {
         EACH {
-            asleep[each] =
-                asleep[each] && !(untold[each] && entry[each] == RUNNING)
+            woken[each] = woken[each] || untold[each] && entry[each] == RUNNING;
+            asleep[each] = asleep[each] && !woken[each]
         }
     }
 #endif
@@ -158,7 +160,7 @@ inline take_turn() {
     visit_end();
     do
     :: untold[_pid] ->
-       asleep[_pid] = entry[_pid] == WAITING;
+       asleep[_pid] = !woken[_pid];
        !asleep[_pid];
        visit_begin();
        advance();
