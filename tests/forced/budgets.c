@@ -133,6 +133,57 @@ void a_budget_keeps_its_limit_and_answers_every_ticket(void)
     CHECK(ended == stats.total.arrived && ended == (apr_uint64_t)2 * PROCESSES);
 }
 
+void waiters_time_out_while_nothing_else_happens(void)
+{
+    tpool_budget_stats_t stats;
+
+    start(pick(2) ? TPOOL_FOREVER : 1 + (apr_interval_time_t)pick(200));
+    conf.gate = TPOOL_GATE_PAUSED;
+    CHECK(tpool_budget_conf_set(budget, &conf) == APR_SUCCESS);
+    for (int i = 0; i < PROCESSES; i++) {
+        rival(take_turns, fork_process(i));
+    }
+    for (unsigned turns = pick(12); turns > 0; turns--) {
+        turn_yield();
+    }
+    conf.queue_timeout = 1 + pick(200);
+    CHECK(tpool_budget_conf_set(budget, &conf) == APR_SUCCESS);
+    stats = finish();
+    CHECK(stats.counts.peak_running == 0);
+}
+
+static void *take_shares(void *own)
+{
+    for (int i = 0; i < 3; i++) {
+        tpool_ticket_t ticket = { .holds = TPOOL_HOLDING(TPOOL_HOLD_SHARED) };
+
+        if (tpool_budget_enter(own, &ticket) == TPOOL_TICKET_RUNNING) {
+            CHECK(++inside == 1);
+            dawdle();
+            inside--;
+            tpool_budget_leave(own, &ticket, TPOOL_TICKET_COMPLETED);
+        }
+        CHECK(ticket.state == TPOOL_TICKET_COMPLETED
+              || ticket.state == TPOOL_TICKET_NO_SHARE);
+    }
+    return NULL;
+}
+
+void budgets_never_both_get_the_last_of_a_share(void)
+{
+    tpool_budget_t *other;
+
+    start(TPOOL_FOREVER);
+    MUST(tpool_budget_create(&other, ledger, &conf, 16));
+    MUST(tpool_ledger_join(NULL, ledger, 0, memory));
+    tpool_ledger_share(ledger, TPOOL_HOLD_SHARED, 1, (int)pick(2));
+    rival(take_shares, other);
+    take_shares(budget);
+    rivals_join();
+    CHECK(tpool_budget_can_hold(budget, TPOOL_HOLD_SHARED));
+    CHECK(tpool_budget_can_hold(other, TPOOL_HOLD_SHARED));
+}
+
 static void *take_turns_and_die(void *process)
 {
     tpool_budget_t *own = &((process_t *)process)->budget;

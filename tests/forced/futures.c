@@ -266,6 +266,29 @@ void a_pool_may_go_once_its_step_is_complete(void)
     tpool_future_release(sources[1]);
 }
 
+void a_step_of_a_task_may_be_submitted_by_its_worker(void)
+{
+    tpool_conf_t conf = any_conf();
+    tpool_future_t *source;
+    tpool_future_t *steps[2];
+    tpool_t *tp;
+
+    /* A worker that blocks on its own pool would wait for itself. */
+    conf.reject = (tpool_reject_e)pick(TPOOL_REJECT_BLOCK);
+    tp = pool_make(conf);
+    MUST(tpool_submit(&source, tp, echo, tp));
+    steps[0] = any_step(source, tp, source);
+    steps[1] = any_step(pick(2) ? source : steps[0], tp, source);
+    if (pick(2)) {
+        rival(cancel, tpool_future_retain(pick(2) ? source : steps[1]));
+    }
+    tpool_future_release(steps[0]);
+    collect(steps[1]);
+    rivals_join();
+    pool_finish(tp);
+    tpool_future_release(source);
+}
+
 void all_and_any_follow_their_sources(void)
 {
     tpool_future_t *sources[2];
