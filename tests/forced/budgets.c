@@ -137,13 +137,18 @@ void waiters_time_out_while_nothing_else_happens(void)
 {
     tpool_budget_stats_t stats;
 
-    start(pick(2) ? TPOOL_FOREVER : 1 + (apr_interval_time_t)pick(200));
+    start(pick(4) ? TPOOL_FOREVER : 1 + (apr_interval_time_t)pick(200));
     conf.gate = TPOOL_GATE_PAUSED;
     CHECK(tpool_budget_conf_set(budget, &conf) == APR_SUCCESS);
     for (int i = 0; i < PROCESSES; i++) {
-        rival(take_turns, fork_process(i));
+        process_t *process = fork_process(i);
+
+        /* Mostly a lone waiter, whom no other's visit times out. */
+        if (i == PROCESSES - 1 || pick(4) == 0) {
+            rival(take_turns, process);
+        }
     }
-    for (unsigned turns = pick(12); turns > 0; turns--) {
+    for (unsigned turns = pick(4); turns > 0; turns--) {
         turn_yield();
     }
     conf.queue_timeout = 1 + pick(200);
