@@ -397,7 +397,9 @@ static int count_request(request_rec *r)
     const conn_rec *c = r->connection;
     const kept_t *kept = connection_kept(c->master ? c->master : c);
 
-    if (kept && ap_extended_status && c->sbh == kept->slot.handle) {
+    /* A stream may be logged before it is given its connection's handle. */
+    if (kept && ap_extended_status
+        && (c->sbh == kept->slot.handle || (c->master && !c->sbh))) {
         slot_count(&kept->slot, r);
     }
     return DECLINED;
