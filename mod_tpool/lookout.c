@@ -13,7 +13,8 @@
 
 #define WAIT_MS 10
 #define CHECK_MS 1
-#define PATIENCE 4 /* checks */
+#define PATIENCE 4   /* checks */
+#define READ_EVERY 8 /* chores */
 
 /* For this long after a lookout has lost its processor, in microseconds, more
  * threads would only get in each other's way. */
@@ -60,6 +61,7 @@ static _Thread_local struct {
     apr_uint32_t term;
     apr_time_t began; /* its chore; 0 if it did not find that itself */
     apr_uint32_t id;
+    unsigned turns;
     usage_t usage;
 } me;
 
@@ -204,6 +206,16 @@ void lookout_step_aside(void)
     sched_yield();
 }
 
+/* Held chores go first, but an endless run of them must not stop all reading.
+ */
+static int find_chore(void)
+{
+    if (++me.turns % READ_EVERY == 0 && poller_poll(1, 0) > 0) {
+        return 1;
+    }
+    return give_held() || (me.began && poller_poll(1, 0) > 0);
+}
+
 static int look_promising(void)
 {
     int found;
@@ -217,7 +229,7 @@ static int look_promising(void)
     else {
         withdraw();
     }
-    found = give_held() || (me.began && poller_poll(1, 0) > 0);
+    found = find_chore();
     if (!found) {
         report(CAUGHT_UP);
         found = await_event();
