@@ -19,6 +19,8 @@ EACH_SUITE(queue)
 EACH_SUITE(ranks)
 EACH_SUITE(schedule)
 EACH_SUITE(shutdown)
+#ifndef __SANITIZE_THREAD__ /* it has one thread, and would take minutes */
 EACH_SUITE(sizer)
+#endif
 EACH_SUITE(stats)
 EACH_SUITE(worker)

@@ -252,13 +252,10 @@ static double budget(const trial_t *trial)
     return repeat(fixture, enter_and_leave);
 }
 
-const work_t feature_works[] = { { "unbounded", unbounded },
-                                 { "priority", priority },
-                                 { "cancel", cancellation },
-                                 { "timers-cancel", timers_cancelled },
-                                 { "timers-run", timers_run },
-                                 { "chain-inline", chain_inline },
-                                 { "chain-pooled", chain_pooled },
-                                 { "budget", budget },
-                                 { "timed-budget", budget },
-                                 { NULL, NULL } };
+const work_t feature_works[] = {
+    { "unbounded", unbounded },       { "priority", priority },
+    { "cancel", cancellation },       { "timers-cancel", timers_cancelled },
+    { "timers-run", timers_run },     { "chain-inline", chain_inline },
+    { "chain-pooled", chain_pooled }, { "budget", budget },
+    { "timed-budget", budget },       { NULL, NULL }
+};
