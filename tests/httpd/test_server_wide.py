@@ -187,7 +187,8 @@ def test_half_closed_client_is_refused_only_a_read_that_waits(
 
 @pytest.mark.parametrize("mpm", ["worker", "prefork"])
 def test_reload_applies_a_new_limit_to_old_waiters(serve, backend, mpm):
-    site = serve(pool(), mpm=mpm, threads=12)
+    # The worker MPM may replace no child until one has exited.
+    site = serve(pool(), mpm=mpm, children=4, threads=4)
     assert site.get("/p/file").status == 200
     clients = site.occupy()
     clients += [site.enqueue("/p/app/?gate=g") for _ in range(2)]
