@@ -112,6 +112,9 @@ class Backend:
                            f"which has {self.active}")
 
     async def _end(self) -> None:
+        # asyncio leaks a connection that it accepts just as the server closes.
+        self._loop.remove_reader(self._server.sockets[0])
+        await asyncio.sleep(0)
         self._server.close()
         while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.sleep(0)
