@@ -20,6 +20,8 @@ def ending(server, start, tls, drip):
     """The status line of the answer to a request that never ends."""
     with server.connect(tls) as client:
         assert client.request("/p/file").status == 200
+        # mod_reqtimeout misses a partial line that is pipelined over TLS.
+        assert not client.readable(0.2)
         began = time.monotonic()
         client.sock.sendall(start)
         while drip and not client.readable(0.3):
