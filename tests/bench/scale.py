@@ -33,11 +33,16 @@ def _server(backend: Backend, pools: int = 1) -> Httpd:
     return httpd
 
 
+def _cpu_seconds(pid: int) -> float:
+    """By Linux's clock for a process, since /proc counts in steps of 10 ms."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def _usage(httpd: Httpd) -> tuple[int, float]:
     """Bytes of memory, with shared pages counted once, and CPU seconds."""
     processes = [psutil.Process(pid) for pid in (httpd.pid, *httpd.children())]
     return (sum(process.memory_full_info().pss for process in processes),
-            sum(sum(process.cpu_times()[:2]) for process in processes))
+            sum(_cpu_seconds(process.pid) for process in processes))
 
 
 @contextlib.contextmanager
