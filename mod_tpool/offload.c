@@ -181,9 +181,15 @@ static void watch_for_hangup(job_t *job)
     }
 }
 
+/* Quick pools may borrow only so many, in case one has just turned slow. */
+static apr_uint32_t lendable(void)
+{
+    return host.threads / 8;
+}
+
 static int has_worker_to_lend(void)
 {
-    return apr_atomic_read32(&borrowed) < host.threads / 8;
+    return apr_atomic_read32(&borrowed) < lendable();
 }
 
 /* Suspend the connection, and ask for a place. Returns zero for a refusal,
@@ -198,9 +204,8 @@ static int ask_for_place(job_t *job)
                                       .arg = job,
                                       .holds = host.file_hold };
 
-    entry_give_way(place->pool, !kept->crew && host.threads >= 8
-                                    ? has_worker_to_lend
-                                    : NULL);
+    entry_give_way(place->pool,
+                   !kept->crew && lendable() ? has_worker_to_lend : NULL);
 
     /* One hold is this thread's, and one is the decision's. */
     connection_suspend(kept, kept->home, resume, job);
@@ -236,8 +241,7 @@ static void on_taken_in(void *arg, int lost)
     }
 }
 
-/* Taking a connection over costs more than a quick handler. In case the pool
- * has just turned slow, it may borrow only an eighth of the workers. */
+/* Taking a connection over costs more than a quick handler. */
 static int borrow_worker(const job_t *job)
 {
     if (job->waited || job->kept->crew
@@ -245,7 +249,7 @@ static int borrow_worker(const job_t *job)
         || tunnel_is_asked_for(job->place->r)) {
         return 0;
     }
-    if (apr_atomic_inc32(&borrowed) < host.threads / 8) {
+    if (apr_atomic_inc32(&borrowed) < lendable()) {
         return 1;
     }
     apr_atomic_dec32(&borrowed);

@@ -122,10 +122,7 @@ static int route(request_rec *r)
     if (is_rewritten(r)) {
         return pass_through(r, pool);
     }
-    if (!pool || strcmp(r->handler, STATUS_HANDLER) == 0) {
-        return DECLINED;
-    }
-    if (tenancy_in(pool)) {
+    if (!pool || strcmp(r->handler, STATUS_HANDLER) == 0 || tenancy_in(pool)) {
         return DECLINED;
     }
     return shows_error(pool, r) ? serve_error_document(r, pool)
