@@ -12,7 +12,7 @@ from typing import Any, Mapping, Optional, Sequence, Union
 from .http1 import Body, Client, Headers, Response
 from .http2 import H2Client
 from .system import (HOST, SOURCE, Daemon, allow_many_sockets, find_installed,
-                     free_port, shared_folder, wait_until)
+                     free_port, running, shared_folder, wait_until)
 
 NOBODY = 65534
 READY = "resuming normal operations"
@@ -191,10 +191,11 @@ class Httpd:
                    lambda: f"httpd to exit:\n{self.error_log()[-4000:]}")
 
     def kill_child(self, pid: int) -> None:
-        """Kill a child outright. httpd logs nothing of that."""
+        """Kill a child outright and see it gone. httpd logs nothing."""
         if pid not in self.children():
             raise ValueError(f"{pid} is not a child of this server")
         os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not running(pid), f"child {pid} to die")
 
     def check_log(self) -> None:
         """Raise ServerFault if the error log tells of one."""

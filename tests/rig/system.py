@@ -72,9 +72,15 @@ def shared_folder(prefix: str) -> Path:
 
 
 def running(pid: int) -> bool:
-    """Whether the process exists and has not exited."""
+    """Whether any thread of the process is left.
+
+    The status is the main thread's. Others outlive it by a moment, in which
+    they may still accept a connection.
+    """
     try:
-        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+        process = psutil.Process(pid)
+        return bool(process.status() != psutil.STATUS_ZOMBIE
+                    or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False
 
