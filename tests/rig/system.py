@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections import deque
 from pathlib import Path
 from typing import Callable, Mapping, Optional, Sequence, TypeVar
 
@@ -23,6 +24,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 T = TypeVar("T")
 S = TypeVar("S", bound="Service")
 _ports_given: set[int] = set()
+_claims: deque[socket.socket] = deque()
+CLAIMS_KEPT = 32
 
 
 def wait_until(probe: Callable[[], T], what: object = "the condition",
@@ -48,13 +51,22 @@ def find_installed(folder: str, pattern: str) -> Path:
 
 
 def free_port() -> int:
-    """A port below the ephemeral range, where no client socket can take it."""
+    """A port below the ephemeral range, where no client socket can take it.
+
+    Its server binds it only later. Until then the UDP port of that number is
+    held, which keeps tests in other processes from choosing it too.
+    """
     while True:
         port = random.SystemRandom().randrange(12000, 32000)
-        with socket.socket() as probe, contextlib.suppress(OSError):
+        with socket.socket() as probe, contextlib.suppress(OSError), \
+                socket.socket(type=socket.SOCK_DGRAM) as claim:
+            claim.bind((HOST, port))
             probe.bind((HOST, port))
             if port not in _ports_given:
                 _ports_given.add(port)
+                _claims.append(claim.dup())
+                if len(_claims) > CLAIMS_KEPT:
+                    _claims.popleft().close()
                 return port
 
 
