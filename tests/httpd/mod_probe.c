@@ -5,9 +5,11 @@
 #include <mod_tpool.h>
 
 #include <http_config.h>
+#include <http_core.h>
 #include <http_log.h>
 #include <http_main.h>
 #include <http_protocol.h>
+#include <mpm_common.h>
 
 #include <apr_strings.h>
 
@@ -289,6 +291,18 @@ static int apologise(request_rec *r, tpool_pool_t *pool, tpool_ticket_e reason)
     return OK;
 }
 
+/* Holds a new child just before its child_init hooks. */
+static int hold_child(apr_pool_t *pchild, server_rec *s)
+{
+    (void)pchild;
+    (void)s;
+    if (ap_exists_config_define("HOLD")) {
+        SAY("held");
+        pause();
+    }
+    return DECLINED;
+}
+
 static void start(apr_pool_t *pchild, server_rec *s)
 {
     (void)s;
@@ -302,6 +316,7 @@ static void register_hooks(apr_pool_t *p)
 
     ap_register_provider(p, TPOOL_POLICY_GROUP, "Apologise",
                          TPOOL_POLICY_VERSION, &policy);
+    ap_hook_drop_privileges(hold_child, NULL, NULL, APR_HOOK_FIRST);
     ap_hook_child_init(start, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_handler(handle_early, after_tpool, NULL, APR_HOOK_REALLY_FIRST + 1);
     ap_hook_handler(handle, NULL, NULL, APR_HOOK_MIDDLE);

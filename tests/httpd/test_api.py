@@ -322,6 +322,14 @@ def test_lingering_child_is_replaced_and_heeds_a_hard_stop(start):
     assert "still did not exit" not in probe.site.error_log()
 
 
+@pytest.mark.parametrize("way", ["worker", "prefork"])
+def test_child_that_is_stopped_before_its_pools_start_exits_cleanly(start):
+    probe = start(pool(), "Define HOLD")
+    wait_until(probe.events, "a child to be held")
+    probe.site.stop()
+    probe.site.check_log()
+
+
 @pytest.mark.parametrize("mpm", MPMS)
 @pytest.mark.parametrize("tpool", [True, False])
 def test_example_and_linked_module_work_either_way(load, mpm, tpool):
