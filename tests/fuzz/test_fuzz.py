@@ -65,7 +65,7 @@ def module(tmp_path_factory):
         return path
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        objects = list(threads.map(compile_one, sources))
+        objects = list(threads.map(compile_one, sorted(sources)))
     output("clang", "-shared", *SANITIZERS, *objects,
            runtime("fuzzer_no_main", "a"), f"-L{build}/lib/.libs",
            f"-Wl,-rpath,{build}/lib/.libs", "-ltpool", "-ljansson", "-lm",

@@ -6,7 +6,7 @@ from typing import Any, Callable, Iterable, Sequence, TypeVar, Union
 
 import psutil  # type: ignore
 
-from rig import Backend, Client, H2Client, Httpd, wait_until
+from rig import Backend, Client, H2Client, Httpd, Response, wait_until
 
 T = TypeVar("T")
 
@@ -57,6 +57,11 @@ def in_parallel(count: int, function: Callable[[int], T]) -> list[T]:
 
 def statuses(clients: Iterable[Client]) -> list[int]:
     return [client.read().status for client in clients]
+
+
+def closes(response: Response) -> bool:
+    """A child says so if a pause makes its few keepers look blocked."""
+    return response.headers.get("connection") == "close"
 
 
 def descriptors(pids: Iterable[int]) -> int:
@@ -122,6 +127,19 @@ class Site(Httpd):
         client = self.connect(tls)
         assert client.request("/p/file").status == 200
         return client
+
+    def repeat(self, count: int, target: str = "/p/file",
+               method: str = "GET") -> None:
+        """So many requests succeed in turn. Like a browser, the client opens
+        another connection only when the server says that it closes."""
+        while count:
+            with self.connect() as client:
+                while count:
+                    count -= 1
+                    response = client.request(target, method)
+                    assert response.status == 200
+                    if closes(response):
+                        break
 
     def settle(self, name: str = "p", **figures: int) -> None:
         """Wait for an idle pool; outcomes that are not named must be 0."""

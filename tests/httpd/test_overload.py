@@ -116,6 +116,7 @@ def test_overflow_goes_to_the_other_pool_and_obeys_it(serve, backend, mpm):
 def test_retry_after_grows_with_the_queue_and_varies(serve):
     site = serve(pool(queue=40))
     site.get("/p/app/?delay=0.25")
+    site.settle(completed=1)
     site.flood(41)
     site.wait_pool("p", queued=40)
     told = [int(site.get("/p/file").headers["retry-after"]) for _ in range(20)]

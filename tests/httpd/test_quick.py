@@ -1,15 +1,16 @@
 """Quick pools, whose handlers run on the thread that read the request."""
 import pytest
 
-from rig import pattern
+from rig import pattern, wait_until
 from sites import CLOSE, MOD_STATUS, in_parallel, pool, statuses
 
 
 def warm(site, count):
     """Kept connections, in a child that has found its pool to be quick."""
     clients = [site.kept() for _ in range(count)]
-    for _ in range(500):
-        assert clients[0].request("/p/file").status == 200
+    # A handler that writes to its client is slow on a busy machine.
+    site.repeat(500, method="HEAD")
+    site.wait_connections(kept=count)
     return clients
 
 
@@ -19,7 +20,8 @@ QUICK = "MaxKeepAliveRequests 0"
 @pytest.mark.parametrize("target", ["/p/app/?gate=g", "/free/?gate=g"])
 def test_requests_that_block_after_all_hold_up_no_other(
         serve, backend, target):
-    site = serve(pool(threads=6), QUICK)
+    # With keepers to spare, the child closes no connection.
+    site = serve(pool(threads=6), QUICK, threads=32)
     bystander, *clients = warm(site, 7)
     for client in clients:
         assert bystander.request("/file").status == 200
@@ -49,19 +51,26 @@ def test_queue_of_a_quick_pool_loses_nothing(serve):
     site = serve(pool(queue=64), children=2)
 
     def ask(number):
-        client = site.connect()
-        return [(client.request("/p/file") if number % 4
-                 else site.get("/p/file", headers=CLOSE)).status
-                for _ in range(100)]
-    assert sum(in_parallel(24, ask), []) == [200] * 2400
+        if number % 4:
+            site.repeat(100)
+        else:
+            for _ in range(100):
+                assert site.get("/p/file", headers=CLOSE).status == 200
+    in_parallel(24, ask)
     site.settle(completed=2400, peak_active=1)
 
 
 def test_quick_pool_that_hangs_borrows_an_eighth_of_the_workers(
         serve, backend):
     site = serve(pool(threads=12), QUICK, MOD_STATUS, modules=["status"],
-                 threads=16)
-    warm(site, 1)
+                 threads=16, access_log="%{tpool-run}n")
+
+    def is_surely_quick():
+        """Even if the slow ones came last, at two points each."""
+        warm(site, 0)
+        runs = [int(run) for run in site.access_log() if run != "-"]
+        return sum(run > 200 for run in runs[-200:]) <= 30
+    wait_until(is_surely_quick, "a spell of handlers under 0.2 ms")
     clients = [site.connect().send("/p/app/?gate=g", headers=headers)
                for headers in [CLOSE, {}] * 6]
     backend.wait_active(12)

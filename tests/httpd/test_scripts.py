@@ -38,8 +38,9 @@ def test_one_script_ending_does_not_kill_another(serve, backend):
 
 
 def test_scripts_in_several_children_get_their_own_output(serve, backend):
-    site = serve(pool(threads=16), CGI, modules=["cgid"], children=3,
-                 threads=2)
+    # A client can ask again before its last request has left the pool.
+    site = serve(pool(threads=16, queue=160), CGI, modules=["cgid"],
+                 children=3, threads=2)
     site.write("p/wait.cgi", gated_cgi(backend))
 
     def ask(n):

@@ -112,14 +112,18 @@ FAULTY = {
     "no line end": (b"3\r\nabcdef\r\n", 400),
     "bad trailer": (b"0\r\nno colon\r\n\r\n", 400),
     "over the limit": (b"fff\r\n" + bytes(2000), 413),
-    "silence": (b"3\r\na", 408),
 }
+SILENT = {"silence": (b"3\r\na", 408)}
 
 
 @both
-def test_faulty_bodies_are_answered_as_without_a_pool(serve, tls):
-    site = serve(pool(), "LimitRequestBody 1000", "Timeout 1", tls=tls)
-    for name, (body, status) in FAULTY.items():
+@pytest.mark.parametrize("faults, timeout", [(FAULTY, 60), (SILENT, 1)],
+                         ids=["malformed", "silent"])
+def test_faulty_bodies_are_answered_as_without_a_pool(serve, tls, faults,
+                                                      timeout):
+    site = serve(pool(), "LimitRequestBody 1000", f"Timeout {timeout}",
+                 tls=tls)
+    for name, (body, status) in faults.items():
         clients = [site.connect(tls).send(
             target, "POST", {"Transfer-Encoding": "chunked"})
             for target in ("/p/file", "/file")]
@@ -312,7 +316,7 @@ def test_clients_that_leave_leave_nothing_behind(serve, tls, leave):
 
 
 def test_reader_that_stops_is_dropped_at_the_timeout(serve):
-    site = serve(pool(), SMALL_BUFFERS, "Timeout 1")
+    site = serve(pool(), SMALL_BUFFERS, "Timeout 1", "ProxyTimeout 60")
     client = begin_download(site, f"/p/app/?size={MB}")
     site.settle(completed=1)
     site.wait_connections(kept=0, spooled=0, disk_bytes=0)
@@ -363,7 +367,8 @@ def test_directive_turns_it_off(serve, in_pool, in_location, holds):
 
 
 def test_handlers_and_the_pump_never_mix_up_their_bytes(serve):
-    site = serve(pool(threads=4), SMALL_BUFFERS, tls=True)
+    # With keepers to spare, the child closes no connection.
+    site = serve(pool(threads=4), SMALL_BUFFERS, tls=True, threads=32)
 
     def visit(seed):
         dice = random.Random(seed)

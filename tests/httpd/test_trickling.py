@@ -4,7 +4,7 @@ import time
 import pytest
 
 from rig import Httpd, encode_request, pattern, wait_until
-from sites import CLOSE, HUGE, PROXY, in_parallel, pool
+from sites import CLOSE, HUGE, PROXY, closes, in_parallel, pool
 
 POST = b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\nx"
 STARTS = {
@@ -65,8 +65,15 @@ def test_fewer_than_a_childs_threads_delay_nobody(serve, start):
     other = site.kept()
     stall(site, 3, start)
     site.wait_connections(active=3)
+    replaced = 0
     for target in ["/p/file", "/file"] * 10:
-        assert other.request(target).status == 200
+        response = other.request(target)
+        assert response.status == 200
+        # It takes the last keeper, so a pause in it looks like saturation.
+        if closes(response):
+            other = site.kept()
+            replaced += 1
+    assert replaced < 10
 
 
 @pytest.mark.parametrize("start", ["headers", "other body"])
