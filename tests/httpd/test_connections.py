@@ -2,7 +2,6 @@
 import random
 import time
 
-import psutil
 import pytest
 
 from rig import pattern, wait_until
@@ -97,12 +96,11 @@ def test_connection_close_load_crashes_no_child(serve):
 
 @pytest.mark.parametrize("children", [1, 3])
 def test_mixed_clients_leave_no_place_or_descriptor_behind(serve, children):
+    # Clients that leave at once can run far ahead of the server, and a child
+    # whose workers are all busy closes idle connections.
     site = serve(pool(threads=3, queue=6), tls=True,
-                 children=children, threads=16)
+                 children=children, threads=64)
     site.write("p/large", pattern(1 << 20))
-
-    def sockets():
-        return sum(open_sockets(pid) for pid in site.children())
 
     def visit(seed):
         dice = random.Random(seed)
@@ -119,19 +117,7 @@ def test_mixed_clients_leave_no_place_or_descriptor_behind(serve, children):
     in_parallel(6, visit)
     site.wait_pool("p", active=0, queued=0)
     site.wait_connections(kept=0, active=0, queued=0)
-    wait_until(lambda: not sockets(), lambda: f"{sockets()} sockets to close")
-    wait_until(lambda: not any(map(open_documents, site.children())),
-               "files to close")
+    wait_until(lambda: not site.held_open(), site.held_open)
     site.occupy(3)
     for _ in range(6):
         site.enqueue()
-
-
-def open_sockets(pid):
-    return sum(connection.status != psutil.CONN_LISTEN
-               for connection in psutil.Process(pid).connections("tcp"))
-
-
-def open_documents(pid):
-    return [file for file in psutil.Process(pid).open_files()
-            if "/docs/" in file.path]

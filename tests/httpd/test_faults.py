@@ -4,14 +4,15 @@ import itertools
 import re
 import time
 
-import psutil
 import pytest
 
 import faults as shim
 from rig import ServerFault, encode_request, pattern, wait_until
 from sites import CLOSE, OUTCOMES, Site, descriptors, in_parallel, pool
 
-BODY = pattern(130_000)
+# Over twice what is buffered in memory, so that some of it goes to disk even
+# if it arrives all at once.
+BODY = pattern(132_000)
 CONFIG = pool(more="TPoolCoreThreads 0") + "SendBufferSize 16384\n"
 FILES = 100
 MEMORY = "malloc calloc mmap"
@@ -74,6 +75,7 @@ def assert_recovers(site):
     site.wait_pool("p", active=0, queued=0, lost=0)
     assert traffic(site) == []
     site.wait_connections(kept=0, uploads=0, spooled=0, disk_bytes=0)
+    site.wait_pool("p", active=0, queued=0)
     figures = site.pool("p")
     assert figures["arrived"] == sum(figures[name] for name in OUTCOMES)
 
@@ -110,8 +112,6 @@ def test_each_failure_at_start_is_named(backend, faults, calls):
         try:
             with contextlib.suppress(ServerFault):
                 site.start()
-                wait_until(lambda: COMPLAINT.search(site.error_log())
-                           or any(map(has_workers, site.children())))
             if not faults.heal():
                 assert number > 1
                 return
@@ -124,11 +124,6 @@ def test_each_failure_at_start_is_named(backend, faults, calls):
                 site.close()
             except ServerFault as fault:
                 assert str(fault).startswith("exit status 1:")
-
-
-def has_workers(pid):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).num_threads() > 8
 
 
 @pytest.mark.parametrize("query", ["", "?json", "?json&detail"])
@@ -148,13 +143,20 @@ def test_pool_recovers_from_each_shortage_of_descriptors(serve):
     site = serve(CONFIG, "<Directory />\nAllowOverride None\n</Directory>",
                  "SetEnv proxy-nokeepalive 1", modules=["env"],
                  http2=True, open_files=(FILES, FILES))
-    assert traffic(site) == []
     child, = site.children()
+    at_start = len(site.held_open())
+
+    def wait_holding(count):
+        wait_until(lambda: len(site.held_open()) == at_start + count,
+                   site.held_open)
+
+    assert traffic(site) == []
     seen = []
     for spare in range(9):
         site.hang_up()
-        site.wait_connections(kept=0)
+        wait_holding(0)
         clients = [site.kept() for _ in range(3)]
+        wait_holding(3)
         while descriptors([child]) < FILES - spare:
             assert site.connect().request("/tpool-status?health").status == 200
         for client in clients:
@@ -163,6 +165,9 @@ def test_pool_recovers_from_each_shortage_of_descriptors(serve):
         assert all(response.status == 503 or response.body == BODY
                    for response in responses)
         seen.append({response.status for response in responses})
+        site.hang_up()
+        # A child that has no descriptor for the next connection retires.
+        wait_holding(0)
         assert_recovers(site)
     assert (seen[0], seen[-1]) == ({503}, {200})
     assert site.children() == [child]

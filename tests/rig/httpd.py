@@ -11,8 +11,9 @@ from typing import Any, Mapping, Optional, Sequence, Union
 
 from .http1 import Body, Client, Headers, Response
 from .http2 import H2Client
-from .system import (HOST, SOURCE, Daemon, allow_many_sockets, find_installed,
-                     free_port, running, shared_folder, wait_until)
+from .system import (HOST, SOURCE, Daemon, allow_many_sockets,
+                     descriptor_targets, find_installed, free_port, running,
+                     shared_folder, wait_until)
 
 NOBODY = 65534
 READY = "resuming normal operations"
@@ -162,10 +163,14 @@ class Httpd:
             timeout=60, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
     def start(self) -> "Httpd":
+        """Wait for the children too. One that still lacks some of its workers
+        counts as busy, and so closes idle connections."""
         starts = self.error_log().count(READY)
         self._daemon = Daemon([*self._command, "-DFOREGROUND"],
                               self.root / "error.log", self._env)
         self._await_ready(starts)
+        wait_until(lambda: self._parent.exited() or self._parent.at_rest(),
+                   "the children to start")
         return self
 
     def graceful(self, config: Optional[str] = None) -> None:
@@ -223,6 +228,14 @@ class Httpd:
     def children(self) -> list[int]:
         """The parent's live children, with mod_cgid's daemon if loaded."""
         return self._parent.children()
+
+    def held_open(self) -> list[str]:
+        """The sockets and files that children have opened, and not closed."""
+        inherited = descriptor_targets(self.pid)
+        return [target for pid in self.children()
+                for target in descriptor_targets(pid)
+                if target.startswith(("socket:", "/"))
+                and target not in inherited]
 
     def error_log(self) -> str:
         return self._read("error.log")

@@ -2,6 +2,7 @@
 import contextlib
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -97,6 +98,15 @@ def running(pid: int) -> bool:
         return False
 
 
+def descriptor_targets(pid: int) -> list[str]:
+    """What each descriptor leads to: a path, or a name like "socket:[7]"."""
+    targets = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(os.readlink(link))
+    return targets
+
+
 class Daemon:
     """A server in a process group of its own, so that all of it can end."""
 
@@ -122,11 +132,26 @@ class Daemon:
                       for child in psutil.Process(self.pid).children()
                       if running(child.pid))
 
+    def at_rest(self) -> bool:
+        """Whether all threads, the children's too, slept at one moment."""
+        try:
+            before, after = self._thread_states(), self._thread_states()
+        except (FileNotFoundError, ProcessLookupError):
+            return False
+        return before == after and all(state == "S" for state, *_ in after)
+
     def kill(self) -> None:
         """End whatever is left of the group."""
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
         self._process.wait()
+
+    def _thread_states(self) -> list[list[str]]:
+        """Each thread's state, and how often it has left a processor."""
+        return [re.findall(r"(?:State|ctxt_switches):\s+(\w+)",
+                           (task / "status").read_text())
+                for pid in [self.pid, *self.children()]
+                for task in Path(f"/proc/{pid}/task").iterdir()]
 
 
 class Service:
