@@ -85,5 +85,5 @@ def test_pause_drain_and_resume(serve):
     assert site.get("/tpool-status?health=p").status == 503
     post(site, action="resume")
     assert site.get("/p/file").status == 200
-    assert site.get("/tpool-status?health=p").status == 200
     site.settle(completed=2, rejected=1, rejected_closed=1)
+    assert site.get("/tpool-status?health=p").status == 200

@@ -4,6 +4,8 @@ import pytest
 from rig import wait_until
 from sites import pool
 
+ENDLESS = "MaxKeepAliveRequests 0"
+
 
 def advice(site):
     page = site.get("/tpool-status?json&detail&pool=p")
@@ -36,7 +38,7 @@ def test_idle_pool_has_too_little_data(serve):
 
 
 def test_pasted_lines_give_the_advised_size(serve):
-    site = serve(pool(threads=1, queue=50))
+    site = serve(pool(threads=1, queue=50), ENDLESS)
     given = advice_under_load(site, 8)
     # A client can ask again before its last request has left the pool.
     assert given["kind"] == "grow" and 2 <= given["max_threads"] <= 9
@@ -48,14 +50,22 @@ def test_pasted_lines_give_the_advised_size(serve):
 
 
 def test_dry_run_advises_a_size_for_the_traffic_that_it_let_by(serve):
-    site = serve(pool(threads=1, more="TPoolDryRun On"), threads=16)
+    site = serve(pool(threads=1, more="TPoolDryRun On"), ENDLESS, threads=16)
     given = advice_under_load(site, 8)
     assert given["kind"] == "grow" and 2 <= given["max_threads"] <= 16
-    assert given["lines"] in site.get("/tpool-status").text
+    site.wait_pool("p", active=0)
+
+    def page_and_its_lines():
+        """The advice moves as each second ends."""
+        lines = advice(site)["lines"]
+        page = site.get("/tpool-status").text
+        return advice(site)["lines"] == lines and (page, lines)
+    page, lines = wait_until(page_and_its_lines, "the advice to hold still")
+    assert lines and lines in page
 
 
 @pytest.mark.parametrize("mpm", ["prefork", "worker"])
 def test_advice_fits_the_share_of_workers(serve, mpm):
-    site = serve(pool(threads=1, queue=50), mpm=mpm, threads=16)
+    site = serve(pool(threads=1, queue=50), ENDLESS, mpm=mpm, threads=16)
     given = advice_under_load(site, 8)
     assert given["max_threads"] + given["queue_size"] == 12

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from rig import Httpd, module_path, pattern, wait_until
+from rig import Httpd, encode_request, module_path, pattern, wait_until
 from rig.system import SOURCE, shared_folder
 from sites import MOD_STATUS, pool
 
@@ -76,6 +76,13 @@ class Probe:
 
     def ask(self, query, path="/probe"):
         return self.get(f"{path}?{query}").text
+
+    def ask_of_one_child(self, *queries):
+        """Pipelined, since httpd may close an idle connection."""
+        with self.site.connect() as client:
+            client.sock.sendall(b"".join(
+                encode_request("GET", f"/probe?{query}") for query in queries))
+            assert all(client.read().text == "ok" for _ in queries)
 
     def open(self, *names):
         for name in names:
@@ -290,8 +297,9 @@ def test_graceful_restart_finishes_tasks(start):
 @pytest.mark.parametrize("end", ["stop", "restart"])
 def test_hard_stop_ends_tasks_and_their_waiters(start, way, end):
     probe = start(pool(), pool("q"))
-    probe.occupy()
-    assert probe.ask("execute&p&second") == "ok"
+    # A child that stops later than another may be given that one's place.
+    probe.ask_of_one_child("execute&p&first", "execute&p&second")
+    probe.wait("started first")
     probe.send("/probe?fan&q&part")
     probe.wait("started part")
     probe.site.wait_pool("q", queued=2)
@@ -311,9 +319,7 @@ def test_hard_stop_ends_tasks_and_their_waiters(start, way, end):
 @on_each_mpm
 def test_lingering_child_is_replaced_and_heeds_a_hard_stop(start):
     probe = start(pool(), pool("q"))
-    with probe.site.connect() as one_child:
-        for query in ("execute&p&first", "repeat&q"):
-            assert one_child.request(f"/probe?{query}").text == "ok"
+    probe.ask_of_one_child("execute&p&first", "repeat&q")
     probe.wait("started first")
     probe.site.graceful()
     probe.wait("repeat rejected")

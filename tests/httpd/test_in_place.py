@@ -42,7 +42,7 @@ def test_long_queue_cannot_take_every_worker(serve, backend, mpm):
     for count in range(1, 21):
         clients += site.flood(1)
         site.wait_held_or_refused(count)
-        if clients[-1].readable(0.02):
+        if len(clients) + site.pool("p")["rejected"] > count:
             assert clients[-1].read().status == 503
             clients.pop().close()
     assert 20 - site.pool("p")["rejected"] <= 9

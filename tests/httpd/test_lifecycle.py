@@ -29,8 +29,11 @@ def test_graceful_restart_finishes_what_was_accepted(serve, backend):
 
 def test_old_and_new_children_share_one_limit(serve, backend):
     site = serve(pool(threads=2))
+    idle = site.kept()
     clients = site.occupy(2)
     site.graceful()
+    # Until then, the old child may still accept connections.
+    assert idle.read_to_end() == b""
     clients += [site.enqueue("/p/app/?gate=g") for _ in range(3)]
     site.wait_pool("p", active=2, queued=3)
     backend.open("g")
@@ -150,14 +153,16 @@ def test_children_retired_for_idleness_finish_their_requests(serve, backend):
                  "LogLevel mpm_event:debug", children=4, threads=2)
     clients = site.flood(60)
     site.wait_pool("p", active=4, queued=56)
-    wait_until(lambda: len(re.findall(r"Child \d+ quiescing",
-                                      site.error_log())) >= 2,
-               "the parent to retire two children")
+
+    def retired():
+        return [int(pid) for pid in re.findall(r"quiescing: pid (\d+)",
+                                               site.error_log())]
+    wait_until(lambda: len(retired()) >= 2, "two children to be retired")
     assert site.get("/file").status == 200
     backend.open("g")
     assert statuses(clients) == [200] * 60
     site.hang_up()
-    wait_until(lambda: len(site.children()) == 2, "retired children to exit")
+    site.wait_gone(retired())
 
 
 def test_child_at_its_connection_limit_finishes_its_requests(serve, backend):

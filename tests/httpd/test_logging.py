@@ -65,7 +65,7 @@ def test_notes_give_the_wait_the_run_and_the_outcome(serve, backend):
     assert site.get("/p/app/late").status == 503
     backend.open("g")
     assert first.read().status == 200
-    site.stop()
+    wait_until(lambda: len(site.access_log()) == 2, site.access_log)
     lines = {path: (outcome, int(wait), int(run)) for path, outcome, wait, run
              in map(str.split, site.access_log()) if path.startswith("/p/")}
     outcome, wait, run = lines["/p/app/late"]
