@@ -201,17 +201,19 @@ def test_dry_run_blames_only_the_key_that_is_past_its_cap(serve, backend):
 
 
 def test_page_shows_what_overload_does(serve):
-    site = serve(pool(queue=1, more="TPoolQueueOrder Adaptive\n"
-                      f"TPoolOverflow dry\n{KEY}"),
+    """An adaptive queue that overflowed would soon shed its one waiter."""
+    site = serve(pool(queue=1, more=f"TPoolQueueOrder Adaptive\n{KEY}"),
+                 pool("spill", queue=0, more="TPoolOverflow dry"),
+                 use("spill", "/free/"),
                  pool("dry", queue=0, more="TPoolDryRun On"))
     site.occupy()
     enqueue(site, "a")
-    site.occupy(3)
+    site.occupy(4, "/free/?gate=g")
     site.wait_pool("p", newest_first=1)
-    page, dry = (site.get(f"/tpool-status?pool={name}").text
-                 for name in ("p", "dry"))
+    page, spill, dry = (site.get(f"/tpool-status?pool={name}").text
+                        for name in ("p", "spill", "dry"))
     assert "the newest go first" in page and "or waiting 2" in page
-    assert "<th>Overflowed</th><td>3</td>" in page and "dry run" not in page
+    assert "<th>Overflowed</th><td>3</td>" in spill and "dry run" not in spill
     assert "limits nothing" in dry and "2 would have been refused" in dry
 
 

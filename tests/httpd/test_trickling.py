@@ -70,10 +70,12 @@ def test_fewer_than_a_childs_threads_delay_nobody(serve, start):
         response = other.request(target)
         assert response.status == 200
         # It takes the last keeper, so a pause in it looks like saturation.
-        if closes(response):
-            other = site.kept()
+        while closes(response):
             replaced += 1
-    assert replaced < 10
+            assert replaced < 10
+            other = site.connect()
+            response = other.request("/p/file")
+            assert response.status == 200
 
 
 @pytest.mark.parametrize("start", ["headers", "other body"])
