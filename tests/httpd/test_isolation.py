@@ -1,8 +1,18 @@
 """A busy pool holds none of the server's workers, and needs no tuning."""
 import pytest
 
-from rig import pattern
-from sites import HUGE, pool, statuses, use
+from rig import pattern, wait_until
+from sites import HUGE, closes, pool, statuses, use
+
+
+def kept(site):
+    """With two keepers, a pause may end a connection. Blocked ones end all."""
+    def stays_open():
+        client = site.connect()
+        response = client.request("/p/file")
+        assert response.status == 200
+        return not closes(response) and client
+    return wait_until(stays_open, "a connection to be kept")
 
 
 def test_one_child_serves_others_behind_a_long_queue(serve, backend):
@@ -18,14 +28,14 @@ def test_one_child_serves_others_behind_a_long_queue(serve, backend):
 
 def test_idle_kept_connections_do_not_lock_others_out(serve):
     site = serve(pool(threads=1, queue=1), threads=2)
-    kept = [site.kept() for _ in range(200)]
+    clients = [kept(site) for _ in range(200)]
     assert site.get("/file").status == 200
-    assert kept[-1].request("/file").status == 200
+    assert clients[-1].request("/file").status == 200
 
 
 def test_waiting_on_a_kept_connection_holds_no_thread(serve, backend):
     site = serve(pool(queue=20), threads=2)
-    clients = [site.kept() for _ in range(12)]
+    clients = [kept(site) for _ in range(12)]
     for client in clients[1:]:
         client.send("/p/app/?gate=g")
     site.wait_pool("p", active=1, queued=10)
@@ -40,7 +50,7 @@ def test_pending_output_holds_no_pool_thread(serve):
     site.write("p/large", body)
     slow = site.flood(4, "/p/large", receive_buffer=65536)
     site.settle(completed=4)
-    assert site.kept().request("/file").status == 200
+    assert kept(site).request("/file").status == 200
     assert all(client.read().body == body for client in slow)
 
 
