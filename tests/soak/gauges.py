@@ -1,4 +1,5 @@
 """What a server's processes hold, and whether that grows."""
+import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,9 @@ from statistics import median_low
 import psutil  # type: ignore
 
 from bench.report import Target
+from rig import wait_until
+
+from .server import Server
 
 Reading = dict[str, int]
 
@@ -14,6 +18,25 @@ Reading = dict[str, int]
 def _kilobytes(pid: int, name: str) -> int:
     text = Path(f"/proc/{pid}/status").read_text()
     return int(re.findall(rf"{name}:\s*(\d+)", text)[0])
+
+
+def _sockets(pid: int) -> set[str]:
+    names = set()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            names.add(str(link.readlink()))
+    return {name for name in names if name.startswith("socket:")}
+
+
+def read_children(server: Server) -> Reading:
+    """The audit's last connection is closed only after it has its answer."""
+    pids = server.children()
+    listeners = _sockets(server.pid)
+    # mod_http2 keeps one unconnected socket.
+    wait_until(lambda: all(len(_sockets(pid) - listeners) <= server.http2
+                           for pid in pids),
+               f"the children on {server.mpm} to close their connections")
+    return read(pids)
 
 
 def read(pids: Sequence[int]) -> Reading:

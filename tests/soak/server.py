@@ -38,9 +38,10 @@ class Server(Httpd):
     def __init__(self, mpm: str, steady: Backend) -> None:
         self._steady = steady
         self._frail_port = free_port()
+        self.http2 = mpm != "prefork"
         super().__init__(
             mpm=mpm, modules=["proxy", "proxy_http"], tls=True, children=2,
-            threads=8, http2=mpm != "prefork", access_log=LOG_FORMAT)
+            threads=8, http2=self.http2, access_log=LOG_FORMAT)
         self.configure(self.text())
         for place in [*POOLS, "none"]:
             for size in SIZES:

@@ -49,8 +49,8 @@ class Trial:
     def run(self, seconds: float) -> list[Target]:
         server = self.server
         self._round(0, self._end_backend)
-        of_children = [gauges.read(server.children()) for _ in self._rounds(
-            seconds / 2, [self._end_backend])]
+        of_children = [gauges.read_children(server)
+                       for _ in self._rounds(seconds / 2, [self._end_backend])]
         self._retiring = True
         # Stopped hard, prefork cleans up in a signal handler, and a busy child
         # may crash there even without the module.

@@ -61,7 +61,7 @@ class Visitor:
     def run(self, stop: threading.Event, retiring: bool) -> list[Visit]:
         manners = {self.browse: 8, self.pipeline: 1, self.read_slowly: 1,
                    self.send_slowly: 1, self.desert: 3, self.tunnel: 1,
-                   self.multiplex: 3 * (self._server.mpm != "prefork")}
+                   self.multiplex: 3 * self._server.http2}
         visits = []
         while not stop.wait(self._random.uniform(0, 0.1)):
             manner, = self._random.choices([*manners], [*manners.values()])
