@@ -32,7 +32,7 @@ libtpool_la_SOURCES = \
 	conf.c \
 	courier.c \
 	error.c \
-	future.c future.h future_wait.c \
+	future.c future.h future_callback.c future_run.c future_wait.c \
 	heap.c heap.h \
 	idle.c \
 	invoke.c \

@@ -4,14 +4,14 @@
 #include "pool.h"
 
 #include <limits.h>
-#include <pthread.h>
-#include <stdlib.h>
 
 #define NO_PHASE FUTURE_PHASE
 
-/* Futures made in a row go to different workers at once. In blocks two cache
- * lines apart, no two share a line. */
-#define BIN SLAB_BIN(2 * CACHE_LINE - 8)
+#define BIN SLAB_BIN(sizeof(tpool_future_t))
+
+/* Futures made in a row go to different workers at once. */
+_Static_assert(sizeof(void *) < 8 || SLAB_BLOCK_SIZE(BIN) + 8 == CACHE_LINE,
+               "a future has one cache line, to itself");
 
 /* Complete futures whose listeners this thread has yet to call. */
 typedef struct {
@@ -482,56 +482,6 @@ int tpool_future_cancel(tpool_future_t *future, int interrupt)
         TPOOL_ECANCELLED, NULL, false);
 }
 
-/* A task that runs on a thread of the caller's, perhaps inside another task. */
-typedef struct {
-    tpool_future_t *future;
-    runner_t *outer;
-    unblocker_t outer_unblocker;
-    runner_t own;
-    apr_status_t status;
-    void *result;
-} visit_t;
-
-static void end_visit(void *data)
-{
-    visit_t *visit = data;
-    runner_t *runner = visit->future->runner;
-    bool claimed;
-
-    runner_arm(runner, (unblocker_t){ 0 });
-    claimed = future_reclaim(visit->future, runner);
-    runner_arm(runner, visit->outer_unblocker);
-    runner_set_current(visit->outer);
-    if (claimed) {
-        future_finish(visit->future, visit->status, visit->result);
-    }
-}
-
-apr_status_t tpool_future_run(tpool_future_t *future)
-{
-    visit_t visit = { .future = future,
-                      .outer = runner_current(),
-                      .status = TPOOL_EEXITED };
-
-    if (!future_move(future, FUTURE_LOOSE, FUTURE_SETTLING)) {
-        return APR_EBUSY;
-    }
-    /* Read under the claim, because a step gets its task late. */
-    if (!future->task.fn) {
-        future_hand_on(future, FUTURE_LOOSE);
-        return APR_EBUSY;
-    }
-    /* A shared runner lets an interrupt of the outer task reach this one. */
-    future->runner = visit.outer ? visit.outer : &visit.own;
-    runner_set_current(future->runner);
-    visit.outer_unblocker = runner_arm(future->runner, (unblocker_t){ 0 });
-    future_hand_on(future, FUTURE_RUNNING);
-    pthread_cleanup_push(end_visit, &visit);
-    visit.status = future->task.fn(future->task.arg, &visit.result);
-    pthread_cleanup_pop(1);
-    return APR_SUCCESS;
-}
-
 tpool_future_state_e tpool_future_state(tpool_future_t *future)
 {
     apr_uint32_t word = future_observe(future);
@@ -545,37 +495,4 @@ tpool_reason_e tpool_future_reason(tpool_future_t *future)
 {
     return future_is_complete(future) ? (tpool_reason_e)future->reason
                                       : TPOOL_REASON_NONE;
-}
-
-typedef struct {
-    listener_t listener;
-    tpool_future_fn fn;
-    void *baton;
-} callback_t;
-
-static void call_back(listener_t *listener, tpool_future_t *future)
-{
-    callback_t callback = *(callback_t *)listener;
-
-    free(listener);
-    callback.fn(future, callback.baton);
-}
-
-apr_status_t tpool_future_on_complete(tpool_future_t *future,
-                                      tpool_future_fn fn, void *baton)
-{
-    callback_t *callback;
-
-    if (!fn) {
-        return APR_EINVAL;
-    }
-    callback = malloc(sizeof(*callback));
-    if (!callback) {
-        return APR_ENOMEM;
-    }
-    *callback = (callback_t){ { .notify = call_back }, fn, baton };
-    if (!future_listen(future, &callback->listener)) {
-        call_back(&callback->listener, future);
-    }
-    return APR_SUCCESS;
 }

@@ -58,14 +58,16 @@ struct tpool_future_t {
     bool internal : 1;    /* whether `task` is the library's own */
     bool spin : 1;        /* whether a waiter may spin first */
     bool crowded : 1;     /* whether its pool has a worker for every core */
-    void *result;
     tpool_task_t task;
     union {
         tpool_t *pool;            /* while QUEUED */
         tpool_future_t *next_due; /* once complete, awaiting notification */
     };
-    runner_t *runner; /* while RUNNING */
-    apr_time_t deadline;
+    union {
+        apr_time_t deadline; /* until it starts; read under its lock */
+        runner_t *runner;    /* while RUNNING */
+        void *result;        /* once complete */
+    };
     listener_t *listeners; /* a ring, under the future's lock */
 };
 

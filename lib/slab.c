@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-/* Its cells follow it. All under `lock`. */
+/* Its cells follow it, from the next cache line. All under `lock`. */
 typedef struct slab_t {
     LIST_ENTRY(slab_t) link; /* in `partial`, while it has spares */
     spare_t *spares;
-    apr_uint64_t count; /* of those; its width aligns the cells */
+    unsigned count; /* of those */
 } slab_t;
 
 typedef struct {
@@ -43,16 +43,19 @@ static __attribute__((constructor)) void guard_forks(void)
 static spare_t *cut(unsigned bin)
 {
     apr_size_t stride = offsetof(cell_t, block) + SLAB_BLOCK_SIZE(bin);
-    slab_t *slab = malloc(sizeof(*slab) + SLAB_BLOCKS * stride);
+    slab_t *slab = malloc(sizeof(*slab) + CACHE_LINE + SLAB_BLOCKS * stride);
     spare_t *list;
     spare_t **end = &list;
+    char *cells;
 
     if (!slab) {
         return NULL;
     }
     *slab = (slab_t){ .count = 0 };
+    cells = (char *)(slab + 1);
+    cells += -(apr_uintptr_t)cells % CACHE_LINE;
     for (apr_size_t i = 0; i < SLAB_BLOCKS; i++) {
-        cell_t *cell = (cell_t *)((char *)(slab + 1) + i * stride);
+        cell_t *cell = (cell_t *)(cells + i * stride);
 
         cell->slab = slab;
         *end = &cell->block;
@@ -73,7 +76,7 @@ spare_t *slab_take(unsigned bin, unsigned *count)
     if (slab) {
         LIST_REMOVE(slab, link);
         list = slab->spares;
-        *count = (unsigned)slab->count;
+        *count = slab->count;
         *slab = (slab_t){ .count = 0 };
     }
     unlock_slabs();

@@ -90,10 +90,20 @@ static void skip_future(worker_t *worker)
     }
 }
 
-static inline void prefetch_future(const tpool_future_t *future)
+/* False if the future is cancelled or too late. */
+static inline bool start_future(worker_t *worker, tpool_future_t *future)
 {
-    prefetch_to_write(future);
-    prefetch_to_write(&future->listeners);
+    bool late;
+
+    if (!future_lock(future, FUTURE_QUEUED)) {
+        return false;
+    }
+    late = future->deadline && tpool_now() > future->deadline;
+    if (!late) {
+        future->runner = &worker->runner;
+    }
+    future_unlock(future, late ? FUTURE_QUEUED : FUTURE_RUNNING);
+    return !late;
 }
 
 static void run_future(worker_t *worker)
@@ -102,17 +112,15 @@ static void run_future(worker_t *worker)
     void *result = NULL;
     apr_status_t status;
 
-    prefetch_future(future);
-    future->runner = &worker->runner;
-    if ((future->deadline && tpool_now() > future->deadline)
-        || !future_move(future, FUTURE_QUEUED, FUTURE_RUNNING)) {
+    prefetch_to_write(future);
+    if (!start_future(worker, future)) {
         skip_future(worker);
         return;
     }
     status = call(worker, future->task, &result);
     /* Other cores have had these meanwhile: fetch them all at once. */
     prefetch_to_write(&worker->pool->queue.head);
-    prefetch_future(future);
+    prefetch_to_write(future);
     finish_future(worker, future, status, result);
 }
 

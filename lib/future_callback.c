@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The caller's own listeners. */
+#include "future.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    listener_t listener;
+    tpool_future_fn fn;
+    void *baton;
+} callback_t;
+
+static void call_back(listener_t *listener, tpool_future_t *future)
+{
+    callback_t callback = *(callback_t *)listener;
+
+    free(listener);
+    callback.fn(future, callback.baton);
+}
+
+apr_status_t tpool_future_on_complete(tpool_future_t *future,
+                                      tpool_future_fn fn, void *baton)
+{
+    callback_t *callback;
+
+    if (!fn) {
+        return APR_EINVAL;
+    }
+    callback = malloc(sizeof(*callback));
+    if (!callback) {
+        return APR_ENOMEM;
+    }
+    *callback = (callback_t){ { .notify = call_back }, fn, baton };
+    if (!future_listen(future, &callback->listener)) {
+        call_back(&callback->listener, future);
+    }
+    return APR_SUCCESS;
+}
