@@ -14,14 +14,23 @@ static bool is_hole(const job_t *job)
     return !job->fn && future_is_complete(job->arg);
 }
 
+typedef struct {
+    tpool_t *tp;
+    apr_uint64_t seen; /* of the holes that the pool counts */
+} purge_t;
+
 static unsigned release_hole(const job_t *job, void *baton)
 {
-    (void)baton;
+    purge_t *purge = baton;
+
     if (!is_hole(job)) {
         return SWEEP_KEEP;
     }
     tpool_future_release(job->arg);
-    return SWEEP_REMOVE;
+    /* A hole is counted before its future is complete. */
+    return ++purge->seen < LOAD(&purge->tp->holes, relaxed)
+               ? SWEEP_REMOVE
+               : SWEEP_REMOVE | SWEEP_STOP;
 }
 
 /* Locked. */
@@ -31,10 +40,11 @@ static void forget_holes(tpool_t *tp, apr_size_t count)
     tp->withdrawn += count;
 }
 
-/* Locked. */
-static apr_size_t purge(tpool_t *tp)
+/* Locked. `own` holes are counted that the caller has yet to complete. */
+static apr_size_t purge(tpool_t *tp, unsigned own)
 {
-    apr_size_t purged = queue_sweep(&tp->queue, release_hole, NULL);
+    apr_size_t purged =
+        queue_sweep(&tp->queue, release_hole, &(purge_t){ tp, own });
 
     forget_holes(tp, purged);
     return purged;
@@ -45,7 +55,7 @@ apr_size_t tpool_purge(tpool_t *tp)
     apr_size_t purged;
 
     pool_lock(tp);
-    purged = purge(tp);
+    purged = purge(tp, 0);
     pool_unlock(tp);
     return purged;
 }
@@ -63,7 +73,7 @@ void backlog_try_purge(tpool_t *tp)
 {
     /* The lock's holder may be waiting for the future that the caller holds. */
     if (apr_thread_mutex_trylock(tp->lock) == APR_SUCCESS) {
-        purge(tp);
+        purge(tp, 1);
         pool_unlock(tp);
     }
 }

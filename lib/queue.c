@@ -322,6 +322,7 @@ static apr_size_t sweep_blocks(queue_t *queue, apr_uint64_t head,
         unsigned rounds = 0;
         job_t job;
 
+        prefetch_to_write((char *)slot + QUEUE_LOOKAHEAD);
         while (!queue_read(queue, slot, cursor.at, &job)) {
             spin_yield(&rounds);
         }

@@ -71,6 +71,24 @@ static void cancelled_tasks_are_not_listed_and_can_be_purged(void)
     EXPECT_JOURNAL("3");
 }
 
+static void a_purge_finds_the_last_hole(void)
+{
+    for (int order = 0; order < 2; order++) {
+        gate_t gate = { 0 };
+        tpool_t *tp = start_held(
+            ordered(order ? TPOOL_ORDER_PRIORITY : TPOOL_ORDER_FIFO, 9), &gate);
+
+        for (int i = 1; i <= 7; i++) {
+            tpool_future_t *future = submit(tp, task_note, NUMBER(i));
+
+            CU_ASSERT(i % 2 || tpool_future_cancel(future, 0));
+        }
+        EXPECT(tpool_purge(tp), 3);
+        finish(tp, &gate);
+        EXPECT_JOURNAL("-2 -4 -6 1 3 5 7");
+    }
+}
+
 static void priority_is_fifo_within_a_level_and_evicts_the_oldest(void)
 {
     static const int priorities[] = { 5, 0, 9, -4, 9, 0, 5 };
@@ -213,6 +231,7 @@ static void queueing_allocates_nothing(void)
 SUITE(queue, TEST(queueing_allocates_nothing),
       TEST(removal_keeps_the_order_across_blocks),
       TEST(cancelled_tasks_are_not_listed_and_can_be_purged),
+      TEST(a_purge_finds_the_last_hole),
       TEST(priority_is_fifo_within_a_level_and_evicts_the_oldest),
       TEST(racing_producers_fill_either_queue_exactly),
       TEST(many_priorities_start_in_order),
