@@ -27,7 +27,7 @@ libtpool_la_SOURCES = \
 	budget.c budget.h \
 	cache.c cache.h \
 	chain.h \
-	completions.c \
+	completions.c completions.h \
 	compose.c compose_gather.c compose_link.h compose_promise.c \
 	conf.c \
 	courier.c \

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "completions.h"
+
 #include "arena.h"
 #include "future.h"
-#include "tpool_invoke.h"
 
-#include <apr_thread_mutex.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -16,8 +16,7 @@ struct arrival_t {
 };
 
 struct tpool_completions_t {
-    apr_pool_t *memory; /* its own, since pending futures may outlive `p` */
-    apr_thread_mutex_t *lock;
+    atomic_u32 lock;
     atomic_u32 changes; /* takers sleep on it; written under `lock` */
 
     /* Under `lock`. */
@@ -25,8 +24,9 @@ struct tpool_completions_t {
     arrival_t **last;
     apr_size_t pending;
     apr_uint32_t sleepers;
+    bool spin; /* as in the future that was added last */
     bool closed;
-    bool orphaned; /* its pool is gone */
+    bool orphaned; /* it has been released */
 };
 
 /* Locked, and unlocks. The queue may be freed. */
@@ -36,8 +36,8 @@ static void announce(tpool_completions_t *queue)
     bool unwanted = queue->orphaned && queue->pending == 0;
     arrival_t *arrival = unwanted ? queue->first : NULL;
 
-    FETCH_ADD(&queue->changes, 1, relaxed);
-    apr_thread_mutex_unlock(queue->lock);
+    STORE(&queue->changes, LOAD(&queue->changes, relaxed) + 1, relaxed);
+    spin_unlock(&queue->lock);
     if (sleepers) {
         /* All, since one that is woken may be leaving with a timeout. */
         wait_wake(&queue->changes, INT_MAX, WAIT_PRIVATE);
@@ -50,42 +50,41 @@ static void announce(tpool_completions_t *queue)
         arrival = next;
     }
     if (unwanted) {
-        apr_pool_destroy(queue->memory);
+        free(queue);
     }
 }
 
-static apr_status_t orphan(void *data)
+tpool_completions_t *completions_create(void)
 {
-    tpool_completions_t *queue = data;
+    tpool_completions_t *queue = malloc(sizeof(*queue));
 
-    apr_thread_mutex_lock(queue->lock);
+    if (queue) {
+        *queue = (tpool_completions_t){ .last = &queue->first };
+    }
+    return queue;
+}
+
+void completions_release(tpool_completions_t *queue)
+{
+    spin_lock(&queue->lock);
     queue->orphaned = true;
     announce(queue);
+}
+
+static apr_status_t release(void *queue)
+{
+    completions_release(queue);
     return APR_SUCCESS;
 }
 
 apr_status_t tpool_completions_create(tpool_completions_t **completions,
                                       apr_pool_t *p)
 {
-    tpool_completions_t *queue;
-    apr_thread_mutex_t *lock;
-    apr_pool_t *memory = arena_take(p, 0) ? arena_create() : NULL;
-
-    *completions = NULL;
-    if (!memory) {
+    *completions = arena_take(p, 0) ? completions_create() : NULL;
+    if (!*completions) {
         return APR_ENOMEM;
     }
-    queue = apr_palloc(memory, sizeof(*queue));
-    if (apr_thread_mutex_create(&lock, APR_THREAD_MUTEX_DEFAULT, memory)
-        != APR_SUCCESS) {
-        apr_pool_destroy(memory);
-        return APR_ENOMEM;
-    }
-    *queue = (tpool_completions_t){ .memory = memory,
-                                    .lock = lock,
-                                    .last = &queue->first };
-    apr_pool_cleanup_register(p, queue, orphan, apr_pool_cleanup_null);
-    *completions = queue;
+    apr_pool_cleanup_register(p, *completions, release, apr_pool_cleanup_null);
     return APR_SUCCESS;
 }
 
@@ -95,7 +94,7 @@ static void arrive(listener_t *listener, tpool_future_t *future)
     tpool_completions_t *queue = arrival->queue;
 
     arrival->future = tpool_future_retain(future);
-    apr_thread_mutex_lock(queue->lock);
+    spin_lock(&queue->lock);
     queue->pending--;
     *queue->last = arrival;
     queue->last = &arrival->next;
@@ -111,10 +110,11 @@ apr_status_t tpool_completions_add(tpool_completions_t *completions,
     if (!arrival) {
         return APR_ENOMEM;
     }
-    apr_thread_mutex_lock(completions->lock);
+    spin_lock(&completions->lock);
     closed = completions->closed;
     completions->pending += !closed;
-    apr_thread_mutex_unlock(completions->lock);
+    completions->spin = future->spin;
+    spin_unlock(&completions->lock);
     if (closed) {
         free(arrival);
         return APR_EOF;
@@ -128,7 +128,7 @@ apr_status_t tpool_completions_add(tpool_completions_t *completions,
 
 void tpool_completions_close(tpool_completions_t *completions)
 {
-    apr_thread_mutex_lock(completions->lock);
+    spin_lock(&completions->lock);
     completions->closed = true;
     announce(completions);
 }
@@ -141,7 +141,15 @@ apr_status_t tpool_completions_take(tpool_future_t **future,
     apr_status_t status = timeout == 0 ? APR_TIMEUP : APR_SUCCESS;
     arrival_t *arrival;
 
-    apr_thread_mutex_lock(completions->lock);
+    spin_lock(&completions->lock);
+    if (!completions->first && completions->pending && completions->spin
+        && timeout != 0) {
+        apr_uint32_t changes = LOAD(&completions->changes, relaxed);
+
+        spin_unlock(&completions->lock);
+        future_spin_while(&completions->changes, changes);
+        spin_lock(&completions->lock);
+    }
     while (!(arrival = completions->first)) {
         apr_uint32_t changes = LOAD(&completions->changes, relaxed);
 
@@ -152,9 +160,9 @@ apr_status_t tpool_completions_take(tpool_future_t **future,
             break;
         }
         completions->sleepers++;
-        apr_thread_mutex_unlock(completions->lock);
+        spin_unlock(&completions->lock);
         status = runner_wait_while(&completions->changes, changes, deadline);
-        apr_thread_mutex_lock(completions->lock);
+        spin_lock(&completions->lock);
         completions->sleepers--;
     }
     if (arrival) {
@@ -164,7 +172,7 @@ apr_status_t tpool_completions_take(tpool_future_t **future,
         }
         status = APR_SUCCESS;
     }
-    apr_thread_mutex_unlock(completions->lock);
+    spin_unlock(&completions->lock);
     *future = arrival ? arrival->future : NULL;
     free(arrival);
     return status;

@@ -11,9 +11,11 @@
 
 /* How deep steps on complete sources may nest before they take turns. */
 #define MAX_DEPTH 16
+/* In bytes: how far ahead in a chain memory is fetched. */
+#define LOOKAHEAD 2048
 
 typedef enum {
-    STEP_THEN,
+    STEP_THEN = 1,
     STEP_COMPOSE,
     STEP_RECOVER,
     STEP_HANDLE,
@@ -28,17 +30,16 @@ typedef union {
 
 typedef struct step_t step_t;
 struct step_t {
-    dependent_t dependent;
+    tpool_future_t future;
     link_t link;
     step_fn fn;
     void *baton;
     tpool_t *pool;
-    void *value;         /* the source's outcome, */
-    apr_status_t status; /* once it has one */
-    step_kind_e kind;
 };
 
-_Static_assert(SLAB_BIN(sizeof(step_t)) < SLAB_BINS, "a step has a bin");
+#define BIN SLAB_BIN(sizeof(step_t))
+
+_Static_assert(BIN <= SLAB_BIN(2 * CACHE_LINE - 8), "a step has two lines");
 
 /* The job of a compose on a pool. The step cannot be its own job, because it
  * stays pending after its function returns. */
@@ -56,11 +57,6 @@ static _Thread_local struct {
     listener_t *last;
 } nest;
 
-static tpool_future_t *future_of(step_t *step)
-{
-    return &step->dependent.future;
-}
-
 static step_t *owner_of(listener_t *listener)
 {
     return (step_t *)((char *)listener - offsetof(step_t, link));
@@ -68,34 +64,34 @@ static step_t *owner_of(listener_t *listener)
 
 static void release_step(void *step)
 {
-    tpool_future_release(future_of(step));
+    tpool_future_release(&((step_t *)step)->future);
 }
 
 static bool is_pending(step_t *step)
 {
-    return !future_is_complete(future_of(step));
+    return !future_is_complete(&step->future);
 }
 
 static apr_status_t run_step(void *arg, void **result)
 {
     step_t *step = arg;
 
-    return step->kind == STEP_THEN
-               ? step->fn.then(step->baton, step->value, result)
-               : step->fn.handle(step->baton, step->status, step->value,
-                                 result);
+    return step->future.kind == STEP_THEN
+               ? step->fn.then(step->baton, step->link.value, result)
+               : step->fn.handle(step->baton, step->link.status,
+                                 step->link.value, result);
 }
 
 static void follow(step_t *step, tpool_future_t *next)
 {
-    tpool_future_t *future = future_of(step);
+    tpool_future_t *future = &step->future;
     bool attached;
 
     /* SETTLING keeps a canceller from detaching a half-made link. */
     if (!future_move(future, FUTURE_LOOSE, FUTURE_SETTLING)) {
         return;
     }
-    step->kind = STEP_FOLLOW;
+    step->future.kind = STEP_FOLLOW;
     tpool_future_retain(future);
     attached = link_attach(&step->link, next);
     future_hand_on(future, FUTURE_LOOSE);
@@ -108,16 +104,17 @@ static void follow(step_t *step, tpool_future_t *next)
 static void run_compose(step_t *step)
 {
     tpool_future_t *next = NULL;
-    apr_status_t status = step->fn.compose(step->baton, step->value, &next);
+    apr_status_t status =
+        step->fn.compose(step->baton, step->link.value, &next);
 
-    if (status == APR_SUCCESS && (!next || next == future_of(step))) {
+    if (status == APR_SUCCESS && (!next || next == &step->future)) {
         status = APR_EINVAL;
     }
     if (status == APR_SUCCESS) {
         follow(step, next);
     }
     else {
-        future_complete(future_of(step), status, NULL);
+        future_complete(&step->future, status, NULL);
     }
     tpool_future_release(next);
 }
@@ -140,7 +137,7 @@ static apr_status_t run_carrier(void *arg, void **result)
 static void end_carrier(listener_t *listener, tpool_future_t *job)
 {
     carrier_t *carrier = (carrier_t *)job;
-    tpool_future_t *future = future_of(carrier->step);
+    tpool_future_t *future = &carrier->step->future;
 
     (void)listener;
     if (job->status != APR_SUCCESS
@@ -154,21 +151,6 @@ static void end_carrier(listener_t *listener, tpool_future_t *job)
     tpool_future_release(future);
 }
 
-/* No other thread knows the future yet, so its ring needs no lock. */
-static void init_dependent(dependent_t *dependent, apr_uint32_t references,
-                           void (*ended)(listener_t *, tpool_future_t *))
-{
-    listener_t *own = &dependent->ended;
-
-    /* In two parts, or the compiler zeroes it with a slow string instruction.
-     */
-    dependent->future = (tpool_future_t){ .word = FUTURE_LOOSE,
-                                          .references = references,
-                                          .internal = true,
-                                          .listeners = own };
-    *own = (listener_t){ ended, own, own };
-}
-
 /* This takes over a reference to the step. */
 static void submit_carrier(step_t *step)
 {
@@ -176,28 +158,33 @@ static void submit_carrier(step_t *step)
     tpool_future_t *job;
 
     if (!carrier) {
-        future_complete(future_of(step), APR_ENOMEM, NULL);
+        future_complete(&step->future, APR_ENOMEM, NULL);
         release_step(step);
         return;
     }
-    init_dependent(&carrier->dependent, 1, end_carrier);
     job = &carrier->dependent.future;
-    job->task = (tpool_task_t){ run_carrier, carrier };
-    carrier->step = step;
-    atomic_init(&carrier->claimed, 0);
-    tpool_future_retain(future_of(step));
+    *carrier = (carrier_t){
+        .dependent = { .future = { .word = FUTURE_LOOSE,
+                                   .references = 1,
+                                   .internal = true,
+                                   .task = { run_carrier, carrier } },
+                       .ended = { .notify = end_carrier } },
+        .step = step
+    };
+    future_listen(job, &carrier->dependent.ended);
+    tpool_future_retain(&step->future);
     pool_submit_future(step->pool, job);
 }
 
 /* This takes over a reference to the step. */
 static inline void submit_step(step_t *step, bool returning)
 {
-    if (step->kind == STEP_COMPOSE) {
+    if (step->future.kind == STEP_COMPOSE) {
         submit_carrier(step);
     }
     else {
         /* With no task until now, tpool_future_run() cannot start it early. */
-        pool_submit_step(step->pool, future_of(step),
+        pool_submit_step(step->pool, &step->future,
                          (tpool_task_t){ run_step, step }, returning);
     }
 }
@@ -212,12 +199,12 @@ static void leave_pool(void *tp)
  * this thread is still in there. So the pool waits for it. */
 static __attribute__((noinline)) void submit_as_guest(step_t *step)
 {
-    if (!future_lock(future_of(step), FUTURE_LOOSE)) {
+    if (!future_lock(&step->future, FUTURE_LOOSE)) {
         release_step(step);
         return;
     }
     FETCH_ADD(&step->pool->guests, 1, relaxed);
-    future_unlock(future_of(step), FUTURE_LOOSE);
+    future_unlock(&step->future, FUTURE_LOOSE);
     pthread_cleanup_push(leave_pool, step->pool);
     submit_step(step, false);
     pthread_cleanup_pop(1);
@@ -232,24 +219,81 @@ static bool is_worker_of(const tpool_t *tp)
 
 static bool applies(const step_t *step)
 {
-    if (step->kind == STEP_THEN || step->kind == STEP_COMPOSE) {
-        return step->status == APR_SUCCESS;
+    if (step->future.kind == STEP_THEN || step->future.kind == STEP_COMPOSE) {
+        return step->link.status == APR_SUCCESS;
     }
-    return step->kind == STEP_HANDLE
-           || (step->kind == STEP_RECOVER && step->status != APR_SUCCESS);
+    return step->future.kind == STEP_HANDLE
+           || (step->future.kind == STEP_RECOVER
+               && step->link.status != APR_SUCCESS);
+}
+
+static void notify_step(listener_t *listener, tpool_future_t *source);
+
+/* The step that takes over from a future, as for step_take_over(). */
+static inline step_t *take_over(tpool_future_t *future, void *result,
+                                const tpool_t *tp)
+{
+    listener_t *listener = future_is_private(future) ? future->listeners : NULL;
+    step_t *step;
+
+    if (!listener || listener->next != listener
+        || listener->notify != notify_step) {
+        return NULL;
+    }
+    step = owner_of(listener);
+    /* One that was cancelled and released may still be in the list. */
+    if (!future_is_unshared(&step->future) || !is_pending(step)
+        || step->pool != tp || step->future.kind != STEP_THEN) {
+        return NULL;
+    }
+    STORE(&step->link.state, LINK_IDLE, relaxed);
+    step->link.value = result;
+    /* Steps that were made in a row lie in a row. */
+    prefetch_to_write((char *)step + LOOKAHEAD);
+    prefetch_to_write((char *)step + LOOKAHEAD + CACHE_LINE);
+    cache_give(future, future->bin);
+    return step;
+}
+
+tpool_future_t *step_take_over(tpool_future_t *future, void *result,
+                               const tpool_t *tp)
+{
+    step_t *step = take_over(future, result, tp);
+
+    if (!step) {
+        return NULL;
+    }
+    step->future.task = (tpool_task_t){ run_step, step };
+    return &step->future;
+}
+
+/* This takes over a reference to the step. */
+static void run_inline(step_t *step)
+{
+    apr_status_t status;
+    step_t *next = step;
+    void *result;
+
+    do {
+        step = next;
+        result = NULL;
+        status = run_step(step, &result);
+    } while (status == APR_SUCCESS
+             && (next = take_over(&step->future, result, NULL)) != NULL);
+    future_complete_and_release(&step->future, status, result);
 }
 
 /* Act on the source's outcome, and give up the link's reference. `next_stop` is
  * as from future_next_stop(). */
 static void fire(step_t *step, const tpool_t *next_stop)
 {
-    tpool_future_t *future = future_of(step);
+    tpool_future_t *future = &step->future;
 
     if (!is_pending(step)) {
         release_step(step);
     }
     else if (!applies(step)) {
-        dependent_pass_on(future, step->status, step->value);
+        dependent_pass_on(future, step->link.status, step->link.value);
         release_step(step);
     }
     else if (step->pool) {
@@ -260,36 +304,32 @@ static void fire(step_t *step, const tpool_t *next_stop)
             submit_as_guest(step);
         }
     }
-    else if (step->kind == STEP_COMPOSE) {
+    else if (step->future.kind == STEP_COMPOSE) {
         run_compose(step);
         release_step(step);
     }
     else {
-        void *result = NULL;
-        apr_status_t status = run_step(step, &result);
-
-        future_complete_and_release(future, status, result);
+        run_inline(step);
     }
 }
 
 static void take_outcome(step_t *step, const tpool_future_t *source)
 {
-    step->status = source->status;
-    step->value = source->result;
+    step->link.status = source->status;
+    step->link.value = source->result;
 }
 
 static void notify_step(listener_t *listener, tpool_future_t *source)
 {
     step_t *step = owner_of(listener);
 
-    link_arrive(&step->link, future_of(step));
+    link_arrive(&step->link, &step->future);
     take_outcome(step, source);
     fire(step, step->pool ? future_next_stop(source) : NULL);
 }
 
-static void detach_step(listener_t *listener, tpool_future_t *future)
+void step_detach(tpool_future_t *future)
 {
-    (void)listener;
     link_detach(&((step_t *)future)->link, future);
 }
 
@@ -324,18 +364,23 @@ static apr_status_t add_step(tpool_future_t **future, tpool_future_t *source,
     if (!source || !fn.then) {
         return APR_EINVAL;
     }
-    step = cache_take(SLAB_BIN(sizeof(*step)));
+    step = cache_take(BIN);
     if (!step) {
         return APR_ENOMEM;
     }
-    init_dependent(&step->dependent, 2, detach_step);
-    future_of(step)->bin = SLAB_BIN(sizeof(*step));
+    /* In parts, or the compiler zeroes it with a slow string instruction. */
+    step->future =
+        (tpool_future_t){ .word = FUTURE_LOOSE,
+                          .references = 2,
+                          .bin = BIN,
+                          .kind = (unsigned char)kind,
+                          .internal = true,
+                          .spin = tp ? pool_allows_spin(tp) : source->spin };
     step->link = (link_t){ .listener = { .notify = notify_step } };
     step->fn = fn;
     step->baton = baton;
     step->pool = tp;
-    step->kind = kind;
-    *future = future_of(step);
+    *future = &step->future;
     if (!link_attach(&step->link, source)) {
         take_outcome(step, source);
         fire_nested(step);

@@ -77,6 +77,7 @@ gather_sources(tpool_future_t **future, tpool_future_t *const *sources,
                apr_size_t count, void (*notify)(listener_t *, tpool_future_t *))
 {
     gather_t *gather;
+    bool spin = false;
 
     *future = NULL;
     if (count > TPOOL_MAX_SOURCES || (count > 0 && !sources)) {
@@ -86,6 +87,8 @@ gather_sources(tpool_future_t **future, tpool_future_t *const *sources,
         if (!sources[i]) {
             return APR_EINVAL;
         }
+        /* A waiter for all would spin on a core that the last of them needs. */
+        spin = spin || (notify == notify_any && sources[i]->spin);
     }
     gather = malloc(sizeof(*gather) + count * sizeof(link_t));
     if (!gather) {
@@ -93,7 +96,8 @@ gather_sources(tpool_future_t **future, tpool_future_t *const *sources,
     }
     *gather = (gather_t){
         .dependent = { .future = { .word = FUTURE_LOOSE,
-                                   .references = (apr_uint32_t)count + 1 },
+                                   .references = (apr_uint32_t)count + 1,
+                                   .spin = spin },
                        .ended = { .notify = detach_all } },
         .failure = NO_FAILURE,
         .awaited = (apr_uint32_t)count,

@@ -25,9 +25,15 @@ enum {
 
 typedef struct {
     listener_t listener;
-    tpool_future_t *source;
+    union {
+        tpool_future_t *source;
+        void *value; /* a step's: the source's result, once it has arrived */
+    };
     atomic_u32 state;
-    apr_uint32_t index; /* among its owner's links */
+    union {
+        apr_uint32_t index;  /* a gather's: among its links */
+        apr_status_t status; /* a step's: goes with `value` */
+    };
 } link_t;
 
 /* Listen, while nobody can detach the link. False if the source is complete. */

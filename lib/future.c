@@ -46,7 +46,7 @@ tpool_future_t *future_create_queued(tpool_t *tp, const tpool_task_t *task)
 
     if (future) {
         future->pool = tp;
-        future->spin = LOAD(&tp->spinners, relaxed) > 0;
+        future->spin = pool_allows_spin(tp);
         future->crowded = LOAD(&tp->crowded, relaxed) != 0;
     }
     return future;
@@ -123,19 +123,13 @@ static inline apr_uint32_t steady(tpool_future_t *future, apr_uint32_t unwanted)
                : word;
 }
 
-/* Whether no other thread can reach the word: see future_unlisten(). */
-static inline bool is_private(tpool_future_t *future)
-{
-    return future->internal && future_is_unshared(future);
-}
-
 /* Change the word, unless it has changed from `word`. */
 static inline bool replace(tpool_future_t *future, apr_uint32_t word,
                            apr_uint32_t to)
 {
     /* The last to let go may have changed it since. Release and acq_rel: pair
      * with future_observe(), and with the last change. */
-    if (is_private(future) && LOAD(&future->word, relaxed) == word) {
+    if (future_is_private(future) && LOAD(&future->word, relaxed) == word) {
         STORE(&future->word, to, release);
         return true;
     }
@@ -278,6 +272,9 @@ static void notify_due(due_t *own)
     tpool_future_t *future;
 
     while ((future = own->first) != NULL) {
+        if (future->kind) {
+            step_detach(future);
+        }
         while (future->listeners) {
             listener_t *listener = future->listeners;
 
@@ -335,7 +332,7 @@ static inline bool tell(tpool_future_t *future, bool waiters, bool release,
     if (waiters) {
         wait_wake(&future->word, INT_MAX, WAIT_PRIVATE);
     }
-    if (future->listeners) {
+    if (future->listeners || future->kind) {
         /* A scheduled future's alarm leaves its reference to the notifier. */
         if (future->scheduled && release) {
             release_complete(future);

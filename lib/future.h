@@ -54,7 +54,8 @@ struct tpool_future_t {
     apr_status_t status;  /* the outcome: written in SETTLING, */
     unsigned char reason; /* and read once complete */
     unsigned char bin;    /* its allocation's, in the cache */
-    bool scheduled;       /* whether an alarm follows it in memory */
+    unsigned char kind;   /* of step, if it is the start of one; else 0 */
+    bool scheduled : 1;   /* whether an alarm follows it in memory */
     bool internal : 1;    /* whether `task` is the library's own */
     bool spin : 1;        /* whether a waiter may spin first */
     bool crowded : 1;     /* whether its pool has a worker for every core */
@@ -142,6 +143,21 @@ tpool_t *future_next_stop(const tpool_future_t *future);
 /* Note that this thread has submitted a future that it may wait for. */
 void future_expect(void);
 
+/* Before a sleep on a word that a future's completion changes: spin as that
+ * future's own waiter would. */
+void future_spin_while(atomic_u32 *word, apr_uint32_t was);
+
+/* compose.c */
+
+/* A step is complete: stop it listening to its source. */
+void step_detach(tpool_future_t *future);
+
+/* A future's task has succeeded on this thread. If nobody could see that but
+ * one unseen step that is to run in `tp`, free the future and return that
+ * step's, LOOSE, with its task and its only reference. Otherwise NULL. */
+tpool_future_t *step_take_over(tpool_future_t *future, void *result,
+                               const tpool_t *tp);
+
 /* Acquire: pairs with every release of the word in future.c. */
 static inline apr_uint32_t future_observe(tpool_future_t *future)
 {
@@ -163,6 +179,12 @@ static inline bool future_is_complete(tpool_future_t *future)
 static inline bool future_is_unshared(tpool_future_t *future)
 {
     return LOAD(&future->references, acquire) == 1;
+}
+
+/* Whether no other thread can reach the future: see future_unlisten(). */
+static inline bool future_is_private(tpool_future_t *future)
+{
+    return future->internal && future_is_unshared(future);
 }
 
 #endif

@@ -54,15 +54,39 @@ static apr_interval_time_t nap_time(apr_time_t now)
     return time < LONGEST_NAP ? time : LONGEST_NAP;
 }
 
-static bool spin_until_complete(tpool_future_t *future, apr_time_t until)
+/* Spin until `is_over`, for a while, if that has been paying on this thread. */
+static ALWAYS_INLINE void spin(bool (*is_over)(apr_uint32_t, apr_uint32_t),
+                               atomic_u32 *word, apr_uint32_t was,
+                               apr_time_t now)
 {
-    for (unsigned polls = 1; !future_is_complete(future); polls++) {
-        if (polls % 32 == 0 && tpool_now() >= until) {
-            return false;
-        }
+    static _Thread_local spin_luck_t luck;
+    bool over;
+
+    if (!spin_is_worthwhile(&luck)) {
+        return;
+    }
+    for (unsigned polls = 1; !(over = is_over(LOAD(word, relaxed), was))
+                             && (polls % 32 || tpool_now() < now + SPIN_TIME);
+         polls++) {
         spin_pause(1);
     }
-    return true;
+    spin_record(&luck, over);
+}
+
+static bool has_completed(apr_uint32_t word, apr_uint32_t was)
+{
+    (void)was;
+    return future_word_is_complete(word);
+}
+
+static bool has_changed(apr_uint32_t word, apr_uint32_t was)
+{
+    return word != was;
+}
+
+void future_spin_while(atomic_u32 *word, apr_uint32_t was)
+{
+    spin(has_changed, word, was, tpool_now());
 }
 
 /* `flag` says what kind of wake this thread needs. */
@@ -89,7 +113,6 @@ static apr_status_t sleep_until_complete(tpool_future_t *future,
 
 static apr_status_t await(tpool_future_t *future, apr_interval_time_t timeout)
 {
-    static _Thread_local spin_luck_t luck;
     apr_time_t deadline = wait_deadline(timeout);
     apr_time_t now = tpool_now();
     apr_interval_time_t nap = future->crowded ? nap_time(now) : 0;
@@ -97,8 +120,8 @@ static apr_status_t await(tpool_future_t *future, apr_interval_time_t timeout)
     if (nap > 0 && now + nap < deadline) {
         sleep_until_complete(future, FUTURE_NAPPERS, now + nap);
     }
-    else if (future->spin && spin_is_worthwhile(&luck)) {
-        spin_record(&luck, spin_until_complete(future, now + SPIN_TIME));
+    else if (future->spin) {
+        spin(has_completed, &future->word, 0, now);
     }
     return sleep_until_complete(future, FUTURE_SLEEPERS, deadline);
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "arena.h"
+#include "completions.h"
 #include "pool.h"
-#include "tpool_invoke.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 static apr_interval_time_t time_left(apr_time_t deadline)
 {
@@ -24,7 +24,7 @@ static void release_all(tpool_future_t **futures, apr_size_t count)
     }
 }
 
-static apr_status_t create_all(tpool_future_t **futures,
+static apr_status_t create_all(tpool_future_t **futures, tpool_t *tp,
                                const tpool_task_t *tasks, apr_size_t count)
 {
     apr_status_t status = APR_SUCCESS;
@@ -34,6 +34,9 @@ static apr_status_t create_all(tpool_future_t **futures,
         if (status == APR_SUCCESS) {
             status =
                 tpool_future_create(&futures[i], tasks[i].fn, tasks[i].arg);
+        }
+        if (futures[i]) {
+            futures[i]->spin = pool_allows_spin(tp);
         }
     }
     if (status != APR_SUCCESS) {
@@ -54,7 +57,7 @@ static void cancel_all(tpool_future_t **futures, apr_size_t count)
 typedef struct {
     tpool_future_t **futures;
     apr_size_t count;
-    apr_pool_t *scratch; /* NULL, or the owner of `futures` */
+    tpool_completions_t *ended; /* a race has these, and owns `futures` */
 } batch_t;
 
 static void end_batch(void *data)
@@ -63,8 +66,9 @@ static void end_batch(void *data)
 
     cancel_all(batch->futures, batch->count);
     release_all(batch->futures, batch->count);
-    if (batch->scratch) {
-        apr_pool_destroy(batch->scratch);
+    if (batch->ended) {
+        completions_release(batch->ended);
+        free(batch->futures);
     }
 }
 
@@ -89,7 +93,7 @@ apr_status_t tpool_invoke_all(tpool_future_t **futures, tpool_t *tp,
                               apr_interval_time_t timeout)
 {
     apr_time_t deadline = wait_deadline(timeout);
-    apr_status_t status = create_all(futures, tasks, count);
+    apr_status_t status = create_all(futures, tp, tasks, count);
 
     if (status != APR_SUCCESS) {
         return status;
@@ -109,8 +113,9 @@ apr_status_t tpool_invoke_all(tpool_future_t **futures, tpool_t *tp,
 
 /* Submit the futures one by one, until one that has ended has succeeded. */
 static apr_status_t race(void **result, tpool_t *tp, batch_t *batch,
-                         tpool_completions_t *ended, apr_time_t deadline)
+                         apr_time_t deadline)
 {
+    tpool_completions_t *ended = batch->ended;
     apr_size_t submitted = 0;
     apr_size_t failed = 0;
 
@@ -146,28 +151,19 @@ apr_status_t tpool_invoke_any(void **result, tpool_t *tp,
     apr_time_t deadline = wait_deadline(timeout);
     bool valid = count > 0 && count <= APR_SIZE_MAX / sizeof(void *);
     apr_status_t status = valid ? APR_ENOMEM : APR_EINVAL;
-    apr_pool_t *scratch = valid ? arena_create() : NULL;
-    tpool_completions_t *ended;
+    batch_t batch = { .ended = valid ? completions_create() : NULL };
     void *found = NULL;
 
-    if (scratch) {
-        tpool_future_t **futures = apr_palloc(scratch, count * sizeof(void *));
-
-        if (futures) {
-            status = tpool_completions_create(&ended, scratch);
+    if (batch.ended) {
+        batch.futures = malloc(count * sizeof(void *));
+        if (batch.futures) {
+            status = create_all(batch.futures, tp, tasks, count);
         }
         if (status == APR_SUCCESS) {
-            status = create_all(futures, tasks, count);
+            batch.count = count;
+            status = race(&found, tp, &batch, deadline);
         }
-        if (status == APR_SUCCESS) {
-            batch_t batch = { futures, count, scratch };
-
-            status = race(&found, tp, &batch, ended, deadline);
-            end_batch(&batch);
-        }
-        else {
-            apr_pool_destroy(scratch);
-        }
+        end_batch(&batch);
     }
     if (result) {
         *result = status == APR_SUCCESS ? found : NULL;

@@ -36,6 +36,7 @@ typedef enum {
 /* Counters with one writer at a time: a worker, or the pool's lock. */
 typedef struct {
     atomic_u64 outcomes[OUTCOME_COUNT];
+    atomic_u64 taken_over; /* steps that followed on without being queued */
     atomic_u64 wait_time[TPOOL_BUCKETS];
     atomic_u64 run_time[TPOOL_BUCKETS];
 } tally_t;
@@ -142,6 +143,12 @@ static inline void pool_made_room(tpool_t *tp)
         FETCH_ADD(&tp->room, 1, seq_cst);
         wait_wake(&tp->room, INT_MAX, WAIT_PRIVATE);
     }
+}
+
+/* Whether a thread that waits for one of its jobs may spin first. */
+static inline bool pool_allows_spin(tpool_t *tp)
+{
+    return LOAD(&tp->spinners, relaxed) > 0;
 }
 
 static inline void tally_add(atomic_u64 *counter, apr_uint64_t amount)

@@ -19,6 +19,7 @@ static void add_counters(atomic_u64 *sums, atomic_u64 *parts, int count)
 void tally_merge(tally_t *sum, tally_t *part, bool timed)
 {
     add_counters(sum->outcomes, part->outcomes, OUTCOME_COUNT);
+    add_counters(&sum->taken_over, &part->taken_over, 1);
     if (timed) {
         add_counters(sum->wait_time, part->wait_time, TPOOL_BUCKETS);
         add_counters(sum->run_time, part->run_time, TPOOL_BUCKETS);
@@ -69,5 +70,6 @@ void tpool_stats_get(tpool_t *tp, tpool_stats_t *stats)
         stats->wait_time[i] = LOAD(&sum.wait_time[i], relaxed);
         stats->run_time[i] = LOAD(&sum.run_time[i], relaxed);
     }
-    stats->submitted = queue_pushed(&tp->queue) + LOAD(&tp->unqueued, relaxed);
+    stats->submitted = queue_pushed(&tp->queue) + LOAD(&tp->unqueued, relaxed)
+                       + LOAD(&sum.taken_over, relaxed);
 }

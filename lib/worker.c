@@ -106,21 +106,48 @@ static inline bool start_future(worker_t *worker, tpool_future_t *future)
     return !late;
 }
 
+/* After a step succeeds: the next, if it would be this worker's next job anyway
+ * and no other thread can tell that it skips the queue. It is then RUNNING. */
+static inline tpool_future_t *follow_on(worker_t *worker,
+                                        tpool_future_t *future, void *result)
+{
+    tpool_t *tp = worker->pool;
+
+    if (!future->kind || pool_state(tp) != POOL_RUNNING
+        || LOAD(&tp->shedding, relaxed) || queue_length(&tp->queue) > 0
+        || !(future = step_take_over(future, result, tp))) {
+        return NULL;
+    }
+    count(worker, APR_SUCCESS);
+    tally_add(&worker->tally.taken_over, 1);
+    worker->job =
+        (job_t){ NULL, future, UNLIKELY(tp->queue.timed) ? tpool_now() : 0 };
+    future->runner = &worker->runner;
+    STORE(&future->word, FUTURE_RUNNING, relaxed);
+    return future;
+}
+
 static void run_future(worker_t *worker)
 {
     tpool_future_t *future = worker->job.arg;
-    void *result = NULL;
+    tpool_future_t *next = future;
     apr_status_t status;
+    void *result;
 
     prefetch_to_write(future);
     if (!start_future(worker, future)) {
         skip_future(worker);
         return;
     }
-    status = call(worker, future->task, &result);
-    /* Other cores have had these meanwhile: fetch them all at once. */
-    prefetch_to_write(&worker->pool->queue.head);
-    prefetch_to_write(future);
+    do {
+        future = next;
+        result = NULL;
+        status = call(worker, future->task, &result);
+        /* Other cores have had these meanwhile: fetch them all at once. */
+        prefetch_to_write(&worker->pool->queue.head);
+        prefetch_to_write(future);
+    } while (status == APR_SUCCESS
+             && (next = follow_on(worker, future, result)) != NULL);
     finish_future(worker, future, status, result);
 }
 

@@ -244,6 +244,49 @@ void a_chain_ends_whatever_is_cancelled(void)
     tpool_future_release(sources[1]);
 }
 
+static apr_status_t count_call(void *runs, void *value, void **result)
+{
+    ++*(int *)runs;
+    return pass_on(NULL, value, result);
+}
+
+void released_steps_run_once_unless_one_is_cancelled(void)
+{
+    tpool_t *tp = pool_make(any_conf());
+    tpool_t *where = pick(2) ? tp : NULL;
+    tpool_future_t *steps[5];
+    tpool_promise_t *promise;
+    unsigned victim = 1 + pick(4);
+    int runs[5] = { 0 };
+    unsigned first_barred;
+    bool spared;
+
+    MUST(tpool_promise_create(&promise, &steps[0]));
+    for (unsigned i = 1; i < 5; i++) {
+        MUST(tpool_future_then(&steps[i], steps[i - 1], where, count_call,
+                               &runs[i]));
+    }
+    tpool_future_retain(steps[4]);
+    for (unsigned i = 0; i < 5; i++) {
+        if (i != victim) {
+            tpool_future_release(steps[i]);
+        }
+    }
+    rival(settle, promise);
+    dawdle();
+    spared = !tpool_future_cancel(steps[victim], (int)pick(2));
+    /* The victim may be under way, unless the step before it has yet to run. */
+    first_barred = victim + (victim == 1 || runs[victim - 1]);
+    tpool_future_release(steps[victim]);
+    CHECK(collect(steps[4]) == TPOOL_ECANCELLED || spared);
+    rivals_join();
+    pool_finish(tp);
+    for (unsigned i = 2; i < 5; i++) {
+        CHECK(runs[i] <= runs[i - 1] && runs[1] <= 1);
+        CHECK(spared || i < first_barred || !runs[i]);
+    }
+}
+
 void a_pool_may_go_once_its_step_is_complete(void)
 {
     apr_pool_t *own = memory_make();

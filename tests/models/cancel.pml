@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Cancellation against completion: preempt(), move(), lock_pending(),
- * set_outcome() and future_reclaim_locked() in lib/future.c, run_future() in
+ * set_outcome() and future_reclaim_locked() in lib/future.c, start_future() in
  * lib/worker.c, and sleep_until_complete() in lib/future_wait.c.
  *
  * The future gets one outcome, its task runs or is dropped but not both, every

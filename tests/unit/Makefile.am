@@ -33,5 +33,6 @@ unit_SOURCES = \
 	test_shutdown.c \
 	test_sizer.c \
 	test_stats.c \
+	test_steps.c \
 	test_worker.c \
 	world.c world.h
