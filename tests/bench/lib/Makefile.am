@@ -14,7 +14,8 @@ measure_SOURCES = \
 	peer.h peer_apr.c peer_asio.cpp peer_glib.c peer_tbb.cpp peer_tpool.c \
 	peer_uv.c \
 	task.c task.h \
-	trial.h
+	trial.h \
+	waits.c
 
 EXTRA_DIST = Common.java Features.java Limiter.java Measure.java Trial.java \
-	__init__.py rows.py run.py
+	Waits.java __init__.py rows.py run.py

@@ -25,6 +25,10 @@ public final class Measure {
             case "chain-pooled" -> Features.chainPooled(trial);
             case "budget" -> Features.budget(trial);
             case "timed-budget" -> Features.timedBudget(trial);
+            case "wait-step" -> Waits.step(trial);
+            case "wait-completion" -> Waits.completion(trial);
+            case "wait-all" -> Waits.all(trial);
+            case "wait-any" -> Waits.any(trial);
             default -> throw new IllegalArgumentException(work);
         };
     }

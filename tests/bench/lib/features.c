@@ -7,8 +7,6 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#define OK(call) require((call) == APR_SUCCESS, #call)
-
 typedef struct {
     const trial_t *trial;
     unsigned items;
@@ -164,7 +162,7 @@ static double timers_run(const trial_t *trial)
     return repeat(set_up_scheduler(trial), set_and_await);
 }
 
-static apr_status_t pass_on(void *baton, void *value, void **result)
+apr_status_t pass_on(void *baton, void *value, void **result)
 {
     (void)baton;
     *result = value;

@@ -46,6 +46,7 @@ int main(int argc, char **argv)
     work = find_work(common_works, argv[2]);
     if (!work && trial.peer == &peer_tpool) {
         work = find_work(feature_works, argv[2]);
+        work = work ? work : find_work(wait_works, argv[2]);
     }
     require(trial.peer && work, "finding the peer and the work");
     require(apr_initialize() == APR_SUCCESS

@@ -68,6 +68,13 @@ FEATURES = [
     ("Budget with times", "timed-budget", java("Lock and timed queue")),
 ]
 
+WAITS = [
+    ("Submit, add a step and wait", "wait-step"),
+    ("Submit and take a completion", "wait-completion"),
+    ("Invoke all of four", "wait-all"),
+    ("Invoke any of four", "wait-any"),
+]
+
 ROWS = [
     Row("Empty tasks, 1 producer, 2 workers", "M/s", "empty",
         (*POOLS, TASK_GROUP), 3),
@@ -88,4 +95,6 @@ ROWS = [
     *(Row(f"{title}, {size}", "M/s", work, rivals, 2, items=items)
       for title, work, rivals in FEATURES
       for size, items in (("a thousand", 1000), ("a million", 1_000_000))),
+    *(Row(title, "us", work, (ARRAY, LINKED, FORK_JOIN), 2,
+          lower_is_better=True) for title, work in WAITS),
 ]

@@ -7,6 +7,8 @@
 
 #include <tpool.h>
 
+#define OK(call) require((call) == APR_SUCCESS, #call)
+
 typedef struct {
     const peer_t *peer;
     shape_t shape;
@@ -22,6 +24,10 @@ typedef struct {
 /* Each ends with a NULL name. */
 extern const work_t common_works[];  /* for any peer */
 extern const work_t feature_works[]; /* for libtpool alone */
+extern const work_t wait_works[];    /* the same */
+
+/* A step that does nothing. */
+apr_status_t pass_on(void *baton, void *value, void **result);
 
 /* A libtpool pool with all of its threads started. */
 tpool_t *start_tpool(unsigned workers, apr_size_t queue_size,
