@@ -63,6 +63,7 @@ static int start_generation(apr_pool_t *pconf, apr_pool_t *plog,
                      "cannot make the pools' shared memory");
         return HTTP_INTERNAL_SERVER_ERROR;
     }
+    registry_find_exits();
     registry_sweep();
     return OK;
 }

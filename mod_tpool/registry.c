@@ -12,6 +12,8 @@
 #include <apr_siphash.h>
 #include <apr_uuid.h>
 
+#include <sys/wait.h>
+
 /* httpd unloads the module at each restart, so nothing here may point into it.
  * A change to these types, or to the library's shared memory, needs a new key:
  * a reload then starts afresh and does not misread what an older build left. */
@@ -215,6 +217,32 @@ static void note_exit(pid_t pid)
     registry_sweep();
 }
 
+static int is_gone(pid_t pid)
+{
+    siginfo_t info;
+
+    return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0;
+}
+
+/* At a restart httpd reports the exit of a child that is only stopped, and then
+ * never its real one. Such a child may run again, and use what it holds. */
+void registry_find_exits(void)
+{
+    for (int i = registry->children->nelts - 1; i >= 0; i--) {
+        if (is_gone(child_at(i)->pid)) {
+            note_exit(child_at(i)->pid);
+        }
+    }
+}
+
+static int monitor(apr_pool_t *p, server_rec *s)
+{
+    (void)p;
+    (void)s;
+    registry_find_exits();
+    return DECLINED;
+}
+
 static void note_child(server_rec *s, pid_t pid, ap_generation_t generation,
                        int slot, mpm_child_status status)
 {
@@ -225,7 +253,7 @@ static void note_child(server_rec *s, pid_t pid, ap_generation_t generation,
         APR_ARRAY_PUSH(registry->children, child_t) =
             (child_t){ .pid = pid, .generation = registry->generation };
     }
-    else if (status == MPM_CHILD_EXITED && pid > 0) {
+    else if (status == MPM_CHILD_EXITED && pid > 0 && is_gone(pid)) {
         note_exit(pid);
     }
 }
@@ -258,4 +286,5 @@ apr_uint32_t registry_members(void)
 void registry_hooks(void)
 {
     ap_hook_child_status(note_child, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_monitor(monitor, NULL, NULL, APR_HOOK_MIDDLE);
 }

@@ -15,6 +15,9 @@ apr_status_t registry_attach(pool_t *pool, apr_pool_t *ptemp);
 /* Free the pools that neither the configuration nor any child still has. */
 void registry_sweep(void);
 
+/* Take back what children held whose exit httpd has not reported. */
+void registry_find_exits(void);
+
 tpool_ledger_t *registry_ledger(void);
 board_t *registry_board(void);
 
