@@ -29,14 +29,22 @@ def _sockets(pid: int) -> set[str]:
 
 
 def read_children(server: Server) -> Reading:
-    """The audit's last connection is closed only after it has its answer."""
+    """Without the threads that serve connections: any burst adds to them for a
+    minute, and the audit has seen that none is stuck."""
     pids = server.children()
+    wait_until(lambda: all(pool["threads"] <= len(pids)
+                           for pool in server.status()["pools"]),
+               f"the pools on {server.mpm} to shrink to their core threads")
+    serving = server.status()["connections"]["threads"]
     listeners = _sockets(server.pid)
-    # mod_http2 keeps one unconnected socket.
+    # A connection is closed only after its client has the answer. mod_http2
+    # keeps one unconnected socket.
     wait_until(lambda: all(len(_sockets(pid) - listeners) <= server.http2
                            for pid in pids),
                f"the children on {server.mpm} to close their connections")
-    return read(pids)
+    reading = read(pids)
+    reading["threads"] -= serving
+    return reading
 
 
 def read(pids: Sequence[int]) -> Reading:
