@@ -3,23 +3,51 @@
 
 #include "atomic.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #define MIN_ROOM 64
+/* Half of the serials, so that renumbering is rare. */
+#define MAX_ROOM ((apr_size_t)1 << 31)
 /* Four children halve the depth, and are fetched from memory together. */
 #define WAYS 4
 /* About this many entries at the top stay in the nearest cache. */
 #define CACHED 256
 
-/* Without branches, which would be mispredicted half of the time. */
-static inline bool precedes(const heap_entry_t *a, const heap_entry_t *b)
+static int by_rank(const void *a, const void *b)
 {
-    return (apr_int64_t)a->priority + (a->serial < b->serial) > b->priority;
+    apr_uint64_t first = ((const heap_entry_t *)a)->rank;
+    apr_uint64_t second = ((const heap_entry_t *)b)->rank;
+
+    return (first > second) - (first < second);
 }
 
-static int compare(const void *a, const void *b)
+static apr_uint32_t serial_of(const heap_entry_t *entry)
 {
-    return (int)precedes(b, a) - (int)precedes(a, b);
+    return (apr_uint32_t)entry->rank;
+}
+
+static int by_serial(const void *a, const void *b)
+{
+    return (serial_of(a) > serial_of(b)) - (serial_of(a) < serial_of(b));
+}
+
+/* A sorted array is a heap, and stays one when entries leave it. */
+static void sort(heap_t *heap, int (*compare)(const void *, const void *))
+{
+    qsort(heap->entries, heap->count, sizeof(*heap->entries), compare);
+}
+
+/* The serials have run out: start them again, in the same order. */
+static void renumber(heap_t *heap)
+{
+    sort(heap, by_serial);
+    for (heap->serial = 0; heap->serial < heap->count; heap->serial++) {
+        heap_entry_t *entry = &heap->entries[heap->serial];
+
+        entry->rank -= serial_of(entry) - heap->serial;
+    }
+    sort(heap, by_rank);
 }
 
 static bool resize(heap_t *heap, apr_size_t room)
@@ -38,7 +66,7 @@ static bool resize(heap_t *heap, apr_size_t room)
 static inline void rise(heap_entry_t *entries, apr_size_t index,
                         heap_entry_t entry)
 {
-    while (index > 0 && precedes(&entry, &entries[(index - 1) / WAYS])) {
+    while (index > 0 && entry.rank < entries[(index - 1) / WAYS].rank) {
         entries[index] = entries[(index - 1) / WAYS];
         index = (index - 1) / WAYS;
     }
@@ -48,33 +76,43 @@ static inline void rise(heap_entry_t *entries, apr_size_t index,
 bool heap_reserve(heap_t *heap)
 {
     return heap->count < heap->room
-           || resize(heap, heap->room ? heap->room * 2 : MIN_ROOM);
+           || (heap->room < MAX_ROOM
+               && resize(heap, heap->room ? heap->room * 2 : MIN_ROOM));
 }
 
 void heap_push(heap_t *heap, const job_t *job, int priority)
 {
-    rise(heap->entries, heap->count++,
-         (heap_entry_t){ *job, heap->pushed++, priority });
-}
+    apr_uint64_t rank = (apr_uint64_t)((apr_int64_t)INT_MAX - priority) << 32;
 
-static inline apr_size_t earlier(const heap_entry_t *entries, apr_size_t a,
-                                 apr_size_t b)
-{
-    return a + (b - a) * precedes(&entries[b], &entries[a]);
+    if (heap->serial == APR_UINT32_MAX) {
+        renumber(heap);
+    }
+    heap->pushed++;
+    rise(heap->entries, heap->count++,
+         (heap_entry_t){ rank | heap->serial++, *job });
 }
 
 /* Which starts first of the siblings from `first` that lie before `end`. */
 static inline apr_size_t earliest(const heap_entry_t *entries, apr_size_t first,
                                   apr_size_t end)
 {
+    const heap_entry_t *at = &entries[first];
     apr_size_t best = first;
 
+    /* Without branches, which would be mispredicted half of the time. */
     if (first + WAYS <= end) {
-        return earlier(entries, earlier(entries, first, first + 1),
-                       earlier(entries, first + 2, first + 3));
+        apr_size_t left = at[1].rank < at[0].rank;
+        apr_size_t right = 2 + (at[3].rank < at[2].rank);
+        apr_uint64_t of_left =
+            at[1].rank < at[0].rank ? at[1].rank : at[0].rank;
+        apr_uint64_t of_right =
+            at[3].rank < at[2].rank ? at[3].rank : at[2].rank;
+
+        return first
+               + (left ^ ((left ^ right) & -(apr_size_t)(of_right < of_left)));
     }
     while (++first < end) {
-        best = earlier(entries, best, first);
+        best = entries[first].rank < entries[best].rank ? first : best;
     }
     return best;
 }
@@ -121,7 +159,7 @@ apr_size_t heap_oldest(const heap_t *heap)
     apr_size_t oldest = 0;
 
     for (apr_size_t i = 1; i < heap->count; i++) {
-        if (heap->entries[i].serial < heap->entries[oldest].serial) {
+        if (serial_of(&heap->entries[i]) < serial_of(&heap->entries[oldest])) {
             oldest = i;
         }
     }
@@ -136,8 +174,7 @@ apr_size_t heap_sweep(heap_t *heap, sweep_fn visit, void *baton)
     if (count == 0) {
         return 0;
     }
-    /* A sorted array is a heap, and stays one when entries leave it. */
-    qsort(heap->entries, count, sizeof(*heap->entries), compare);
+    sort(heap, by_rank);
     heap->count = 0;
     for (apr_size_t i = 0; i < count; i++) {
         verdict = verdict & SWEEP_STOP ? SWEEP_STOP

@@ -8,9 +8,8 @@
 #include <stdbool.h>
 
 typedef struct {
+    apr_uint64_t rank; /* lowest first: its priority, above its serial */
     job_t job;
-    apr_uint64_t serial;
-    int priority;
 } heap_entry_t;
 
 /* All zeroes is an empty heap. */
@@ -19,6 +18,7 @@ typedef struct {
     apr_size_t count;
     apr_size_t room;
     apr_uint64_t pushed;
+    apr_uint32_t serial; /* of the next entry */
 } heap_t;
 
 /* Make room for one more job. False if memory runs out. */

@@ -121,6 +121,27 @@ static void many_priorities_start_in_order(void)
     EXPECT(finish(tp, &gate).completed, 5004);
 }
 
+static void priorities_keep_their_order_when_serials_run_out(void)
+{
+    static const int priorities[] = { 0, INT_MIN, 0, INT_MAX, 0, INT_MAX, -1 };
+
+    for (apr_uint32_t left = 0; left < 7; left++) {
+        tpool_conf_t conf = ordered(TPOOL_ORDER_PRIORITY, 6);
+        gate_t gate = { 0 };
+        tpool_t *tp;
+
+        conf.reject = TPOOL_REJECT_DISCARD_OLDEST;
+        tp = start_held(conf, &gate);
+        tp->queue.heap.serial = APR_UINT32_MAX - left;
+        for (int i = 0; i < 7; i++) {
+            submit_with(tp, task_note, NUMBER(i + 1),
+                        (tpool_options_t){ .priority = priorities[i] });
+        }
+        finish(tp, &gate);
+        EXPECT_JOURNAL("-1 4 6 3 5 7 2");
+    }
+}
+
 static apr_status_t fill(void *tp, void **result)
 {
     intptr_t accepted = 0;
@@ -235,5 +256,6 @@ SUITE(queue, TEST(queueing_allocates_nothing),
       TEST(priority_is_fifo_within_a_level_and_evicts_the_oldest),
       TEST(racing_producers_fill_either_queue_exactly),
       TEST(many_priorities_start_in_order),
+      TEST(priorities_keep_their_order_when_serials_run_out),
       TEST(a_task_is_not_started_after_its_deadline),
       TEST(a_long_queue_is_compact_and_gives_memory_back));
