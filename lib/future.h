@@ -143,8 +143,8 @@ tpool_t *future_next_stop(const tpool_future_t *future);
 /* Note that this thread has submitted a future that it may wait for. */
 void future_expect(void);
 
-/* Before a sleep on a word that a future's completion changes: spin as that
- * future's own waiter would. */
+/* Before a sleep on a word that the end of a task changes: spin as a waiter for
+ * its future would. */
 void future_spin_while(atomic_u32 *word, apr_uint32_t was);
 
 /* compose.c */

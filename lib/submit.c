@@ -99,6 +99,9 @@ static tpool_reason_e await_room(tpool_t *tp, const job_t *job, int priority,
 {
     apr_time_t deadline = wait_deadline(tp->conf.block_timeout);
     apr_status_t waited = APR_SUCCESS;
+    /* Workers that have a queue to get through need every core they have. */
+    bool spin = pool_allows_spin(tp) && tp->conf.block_timeout != 0
+                && (tp->conf.queue_size == 0 || !LOAD(&tp->crowded, relaxed));
 
     for (;;) {
         apr_uint32_t room = LOAD(&tp->room, seq_cst);
@@ -114,6 +117,9 @@ static tpool_reason_e await_room(tpool_t *tp, const job_t *job, int priority,
             return reason;
         }
         pool_unlock(tp);
+        if (spin) {
+            future_spin_while(&tp->room, room);
+        }
         waited = runner_wait_while(&tp->room, room, deadline);
         /* Room that others keep taking must not extend the wait. */
         if (waited == APR_SUCCESS && tpool_now() >= deadline) {

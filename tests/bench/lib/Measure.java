@@ -29,6 +29,7 @@ public final class Measure {
             case "wait-completion" -> Waits.completion(trial);
             case "wait-all" -> Waits.all(trial);
             case "wait-any" -> Waits.any(trial);
+            case "hand-off" -> Waits.handOff(trial);
             default -> throw new IllegalArgumentException(work);
         };
     }

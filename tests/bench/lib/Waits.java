@@ -7,6 +7,8 @@ import java.util.concurrent.CompletionService;
 import java.util.concurrent.ExecutorCompletionService;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Future;
+import java.util.concurrent.SynchronousQueue;
+import java.util.concurrent.ThreadPoolExecutor;
 
 /** The counterparts of the works in waits.c. */
 final class Waits {
@@ -43,6 +45,18 @@ final class Waits {
                 future.get();
             }
         });
+    }
+
+    static double handOff(Trial trial) throws Exception {
+        ThreadPoolExecutor pool = trial.start(new SynchronousQueue<>());
+        pool.setRejectedExecutionHandler((task, full) -> {
+            try {
+                full.getQueue().put(task);
+            } catch (InterruptedException interrupted) {
+                throw new IllegalStateException(interrupted);
+            }
+        });
+        return repeat(trial, pool, () -> pool.execute(Trial.EMPTY));
     }
 
     static double any(Trial trial) throws Exception {

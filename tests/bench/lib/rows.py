@@ -97,4 +97,6 @@ ROWS = [
       for size, items in (("a thousand", 1000), ("a million", 1_000_000))),
     *(Row(title, "us", work, (ARRAY, LINKED, FORK_JOIN), 2,
           lower_is_better=True) for title, work in WAITS),
+    Row("Direct hand-off, blocking", "us", "hand-off",
+        java("SynchronousQueue"), 2, lower_is_better=True),
 ]

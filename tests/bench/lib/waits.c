@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The ways to wait that only libtpool and Java have. Each gives the mean
- * microseconds from submitting to having the result. Waits.java has the same.
- */
+ * microseconds that a call and its wait take. Waits.java has the same. */
 #include "trial.h"
 
 #define FEW 4
@@ -14,11 +13,10 @@ typedef struct {
 
 static task_t empty;
 
-static double repeat(const trial_t *trial, void (*call)(const fixture_t *))
+static double repeat_in(tpool_t *tp, const trial_t *trial,
+                        void (*call)(const fixture_t *))
 {
-    fixture_t fixture = { .tp = start_tpool(trial->shape.workers,
-                                            trial->shape.items,
-                                            TPOOL_ORDER_FIFO, trial->p) };
+    fixture_t fixture = { .tp = tp };
     double calls = 0;
     double began;
 
@@ -32,6 +30,18 @@ static double repeat(const trial_t *trial, void (*call)(const fixture_t *))
         calls++;
     } while (now() < began + trial->seconds);
     return (now() - began) / calls * 1e6;
+}
+
+static double repeat(const trial_t *trial, void (*call)(const fixture_t *))
+{
+    return repeat_in(start_tpool(trial->shape.workers, trial->shape.items,
+                                 TPOOL_ORDER_FIFO, trial->p),
+                     trial, call);
+}
+
+static void await_worker(const fixture_t *fixture)
+{
+    OK(tpool_execute(fixture->tp, task_run, &empty));
 }
 
 static void collect(tpool_future_t *future)
@@ -98,8 +108,21 @@ static double any(const trial_t *trial)
     return repeat(trial, await_any);
 }
 
-const work_t wait_works[] = { { "wait-step", step },
-                              { "wait-completion", completion },
-                              { "wait-all", all },
-                              { "wait-any", any },
-                              { NULL, NULL } };
+static double hand_off(const trial_t *trial)
+{
+    tpool_t *tp =
+        start_tpool(trial->shape.workers, 0, TPOOL_ORDER_FIFO, trial->p);
+    tpool_conf_t conf;
+
+    tpool_conf_get(tp, &conf);
+    conf.reject = TPOOL_REJECT_BLOCK;
+    conf.block_timeout = TPOOL_FOREVER;
+    OK(tpool_conf_set(tp, &conf));
+    return repeat_in(tp, trial, await_worker);
+}
+
+const work_t wait_works[] = {
+    { "wait-step", step },    { "wait-completion", completion },
+    { "wait-all", all },      { "wait-any", any },
+    { "hand-off", hand_off }, { NULL, NULL }
+};
