@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Spare blocks for futures. Past its first few blocks, malloc() takes a lock
- * each way, which is as much again as a future's own work.
+/* Spare blocks for futures and their listeners. Past its first few blocks,
+ * malloc() takes a lock each way, which is as much again as a future's work.
  *
  * A thread keeps up to two magazines of blocks of each size, and trades whole
  * magazines with a small depot, so that those which workers free come back to

@@ -15,6 +15,8 @@ struct arrival_t {
     arrival_t *next;
 };
 
+#define BIN SLAB_BIN(sizeof(arrival_t))
+
 struct tpool_completions_t {
     atomic_u32 lock;
     atomic_u32 changes; /* takers sleep on it; written under `lock` */
@@ -46,7 +48,7 @@ static void announce(tpool_completions_t *queue)
         arrival_t *next = arrival->next;
 
         tpool_future_release(arrival->future);
-        free(arrival);
+        cache_give(arrival, BIN);
         arrival = next;
     }
     if (unwanted) {
@@ -104,7 +106,7 @@ static void arrive(listener_t *listener, tpool_future_t *future)
 apr_status_t tpool_completions_add(tpool_completions_t *completions,
                                    tpool_future_t *future)
 {
-    arrival_t *arrival = malloc(sizeof(*arrival));
+    arrival_t *arrival = cache_take(BIN);
     bool closed;
 
     if (!arrival) {
@@ -116,7 +118,7 @@ apr_status_t tpool_completions_add(tpool_completions_t *completions,
     completions->spin = future->spin;
     spin_unlock(&completions->lock);
     if (closed) {
-        free(arrival);
+        cache_give(arrival, BIN);
         return APR_EOF;
     }
     *arrival = (arrival_t){ { .notify = arrive }, .queue = completions };
@@ -174,6 +176,8 @@ apr_status_t tpool_completions_take(tpool_future_t **future,
     }
     spin_unlock(&completions->lock);
     *future = arrival ? arrival->future : NULL;
-    free(arrival);
+    if (arrival) {
+        cache_give(arrival, BIN);
+    }
     return status;
 }

@@ -7,7 +7,6 @@
 
 #include <pthread.h>
 #include <stddef.h>
-#include <stdlib.h>
 
 /* How deep steps on complete sources may nest before they take turns. */
 #define MAX_DEPTH 16
@@ -154,7 +153,7 @@ static void end_carrier(listener_t *listener, tpool_future_t *job)
 /* This takes over a reference to the step. */
 static void submit_carrier(step_t *step)
 {
-    carrier_t *carrier = malloc(sizeof(*carrier));
+    carrier_t *carrier = cache_take(SLAB_BIN(sizeof(*carrier)));
     tpool_future_t *job;
 
     if (!carrier) {
@@ -166,6 +165,7 @@ static void submit_carrier(step_t *step)
     *carrier = (carrier_t){
         .dependent = { .future = { .word = FUTURE_LOOSE,
                                    .references = 1,
+                                   .bin = SLAB_BIN(sizeof(*carrier)),
                                    .internal = true,
                                    .task = { run_carrier, carrier } },
                        .ended = { .notify = end_carrier } },

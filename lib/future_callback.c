@@ -2,19 +2,19 @@
 /* The caller's own listeners. */
 #include "future.h"
 
-#include <stdlib.h>
-
 typedef struct {
     listener_t listener;
     tpool_future_fn fn;
     void *baton;
 } callback_t;
 
+#define BIN SLAB_BIN(sizeof(callback_t))
+
 static void call_back(listener_t *listener, tpool_future_t *future)
 {
     callback_t callback = *(callback_t *)listener;
 
-    free(listener);
+    cache_give(listener, BIN);
     callback.fn(future, callback.baton);
 }
 
@@ -26,7 +26,7 @@ apr_status_t tpool_future_on_complete(tpool_future_t *future,
     if (!fn) {
         return APR_EINVAL;
     }
-    callback = malloc(sizeof(*callback));
+    callback = cache_take(BIN);
     if (!callback) {
         return APR_ENOMEM;
     }

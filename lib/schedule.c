@@ -12,6 +12,8 @@ typedef struct {
 
 _Static_assert(SLAB_BIN(sizeof(delayed_t)) < SLAB_BINS, "a timer has a bin");
 
+#define TIMEOUT_BIN SLAB_BIN(sizeof(alarm_t))
+
 /* A series' future has no task, and each run is a future of its own. While a
  * run exists the series is RUNNING, with a runner that stands in for the
  * worker's, so that its state tells whether a canceller wants an interrupt. */
@@ -49,7 +51,7 @@ static void alarm_ended(listener_t *listener, tpool_future_t *future)
         tpool_future_release(run);
     }
     if (alarm->kind == ALARM_TIMEOUT) {
-        free(alarm);
+        cache_give(alarm, TIMEOUT_BIN);
         tpool_future_release(future);
     }
 }
@@ -286,13 +288,13 @@ apr_status_t tpool_future_timeout(tpool_future_t *future,
     if (timeout < 0) {
         return APR_SUCCESS;
     }
-    alarm = malloc(sizeof(*alarm));
+    alarm = cache_take(TIMEOUT_BIN);
     if (!alarm) {
         return APR_ENOMEM;
     }
     status = alarm_set(alarm, ALARM_TIMEOUT, future, scheduler, timeout);
     if (status != APR_SUCCESS) {
-        free(alarm);
+        cache_give(alarm, TIMEOUT_BIN);
     }
     return status == TPOOL_ECANCELLED ? APR_SUCCESS : status;
 }
