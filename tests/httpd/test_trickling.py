@@ -53,10 +53,15 @@ def test_they_end_as_without_the_module(serve, servers, backend, limit, drip):
 
 
 def stall(site, count, start):
+    """Of four keepers, three get this start, and the last stalls in headers.
+    It may find the child saturated, and would then answer without the body."""
     clients = [site.kept() for _ in range(count)]
-    for client in clients:
+    site.wait_connections(active=0, queued=0)
+    for active, client in enumerate(clients[:3], 1):
         client.sock.sendall(STARTS[start])
-    return clients
+        site.wait_connections(active=active, queued=0)
+    for client in clients[3:]:
+        client.sock.sendall(STARTS["headers"])
 
 
 @pytest.mark.parametrize("start", ["line", "headers", "other body"])
@@ -64,18 +69,17 @@ def test_fewer_than_a_childs_threads_delay_nobody(serve, start):
     site = serve(pool(), threads=4)
     other = site.kept()
     stall(site, 3, start)
-    site.wait_connections(active=3)
     replaced = 0
     for target in ["/p/file", "/file"] * 10:
         response = other.request(target)
         assert response.status == 200
         # It takes the last keeper, so a pause in it looks like saturation.
-        while closes(response):
+        if closes(response):
             replaced += 1
-            assert replaced < 10
-            other = site.connect()
-            response = other.request("/p/file")
-            assert response.status == 200
+            other.close()
+            site.wait_connections(kept=3, active=3, queued=0)
+            other = site.kept()
+    assert replaced < 10
 
 
 @pytest.mark.parametrize("start", ["headers", "other body"])
