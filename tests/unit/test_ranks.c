@@ -178,8 +178,11 @@ static void expect_agreement(void)
 
 static void every_decision_keeps_the_rules(void)
 {
+    unsigned earlier = CU_get_number_of_failures();
+
     model.world = world_start(limits(1, 0), 0);
-    for (int step = 0; step < 100000 && !CU_get_number_of_failures(); step++) {
+    for (int step = 0; step < 100000 && CU_get_number_of_failures() == earlier;
+         step++) {
         model.world->now += below(20 * MS);
         if (step == 0 || !below(200)) {
             change_settings();
