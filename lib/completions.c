@@ -4,7 +4,6 @@
 #include "arena.h"
 #include "future.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 typedef struct arrival_t arrival_t;
@@ -42,7 +41,7 @@ static void announce(tpool_completions_t *queue)
     spin_unlock(&queue->lock);
     if (sleepers) {
         /* All, since one that is woken may be leaving with a timeout. */
-        wait_wake(&queue->changes, INT_MAX, WAIT_PRIVATE);
+        runner_wake_waiters(&queue->changes);
     }
     while (arrival) {
         arrival_t *next = arrival->next;

@@ -326,11 +326,11 @@ static inline apr_uint32_t set_outcome(tpool_future_t *future,
 
 /* Wake a complete future's waiters, if there are any, and call its listeners.
  * With `release`, give up the caller's reference. */
-static inline bool tell(tpool_future_t *future, bool waiters, bool release,
+static inline void tell(tpool_future_t *future, bool waiters, bool release,
                         tpool_t *next_stop)
 {
     if (waiters) {
-        wait_wake(&future->word, INT_MAX, WAIT_PRIVATE);
+        runner_wake_waiters(&future->word);
     }
     if (future->listeners || future->kind) {
         /* A scheduled future's alarm leaves its reference to the notifier. */
@@ -345,15 +345,13 @@ static inline bool tell(tpool_future_t *future, bool waiters, bool release,
     else if (release) {
         release_complete(future);
     }
-    return waiters;
 }
 
-bool future_publish(tpool_future_t *future, tpool_future_state_e state,
+void future_publish(tpool_future_t *future, tpool_future_state_e state,
                     apr_status_t status, void *result)
 {
     lock_pending(future, NO_PHASE);
-    return tell(future, set_outcome(future, state, status, result), false,
-                NULL);
+    tell(future, set_outcome(future, state, status, result), false, NULL);
 }
 
 static tpool_future_state_e state_for(apr_status_t status)
@@ -361,9 +359,9 @@ static tpool_future_state_e state_for(apr_status_t status)
     return status == APR_SUCCESS ? TPOOL_FUTURE_DONE : TPOOL_FUTURE_FAILED;
 }
 
-bool future_finish(tpool_future_t *future, apr_status_t status, void *result)
+void future_finish(tpool_future_t *future, apr_status_t status, void *result)
 {
-    return future_publish(future, state_for(status), status, result);
+    future_publish(future, state_for(status), status, result);
 }
 
 void future_wake_nappers(atomic_u32 **nappers)
@@ -374,7 +372,7 @@ void future_wake_nappers(atomic_u32 **nappers)
     }
 }
 
-bool future_conclude(tpool_future_t *future, apr_status_t status, void *result,
+void future_conclude(tpool_future_t *future, apr_status_t status, void *result,
                      tpool_t *tp, atomic_u32 **nappers)
 {
     apr_uint32_t waiters =
@@ -384,7 +382,7 @@ bool future_conclude(tpool_future_t *future, apr_status_t status, void *result,
         future_wake_nappers(nappers);
         *nappers = &future->word;
     }
-    return tell(future, waiters & FUTURE_SLEEPERS, true, tp);
+    tell(future, waiters & FUTURE_SLEEPERS, true, tp);
 }
 
 bool future_reclaim_locked(tpool_future_t *future, runner_t *runner)

@@ -102,13 +102,12 @@ bool future_move(tpool_future_t *future, future_phase_e from,
 /* Change phase, as the holder of SETTLING. */
 void future_hand_on(tpool_future_t *future, future_phase_e to);
 
-/* Complete, as the holder of SETTLING, and tell waiters and listeners. Returns
- * whether a waiter was asleep. */
-bool future_publish(tpool_future_t *future, tpool_future_state_e state,
+/* Complete, as the holder of SETTLING, and tell waiters and listeners. */
+void future_publish(tpool_future_t *future, tpool_future_state_e state,
                     apr_status_t status, void *result);
 
 /* The same, in the state that the status implies. */
-bool future_finish(tpool_future_t *future, apr_status_t status, void *result);
+void future_finish(tpool_future_t *future, apr_status_t status, void *result);
 
 /* The thread is exiting, perhaps from inside a listener: call those that it
  * still owes a call. */
@@ -130,7 +129,7 @@ void future_unlock(tpool_future_t *future, future_phase_e to);
 /* As future_finish(), for an idle worker of `tp` that has the lock, and give up
  * its reference. If the future's waiters only nap, their word replaces
  * `*nappers`, for the worker to pass to future_wake_nappers(). */
-bool future_conclude(tpool_future_t *future, apr_status_t status, void *result,
+void future_conclude(tpool_future_t *future, apr_status_t status, void *result,
                      tpool_t *tp, atomic_u32 **nappers);
 
 /* Wake the threads that nap on `*nappers`, if it is not NULL, and clear it. */

@@ -94,8 +94,8 @@ static bool spin_for_job(worker_t *worker)
         || !spin_is_worthwhile(&worker->luck)) {
         return false;
     }
-    until =
-        tpool_now() + (worker->woke_waiter ? SPIN_TIME_AFTER_WAKE : SPIN_TIME);
+    until = tpool_now()
+            + (worker->runner.woke_waiter ? SPIN_TIME_AFTER_WAKE : SPIN_TIME);
     do {
         for (unsigned paused = 0; paused < STREAM_PAUSES; paused += pauses) {
             spin_pause(pauses);
@@ -202,7 +202,9 @@ static bool park_for_job(worker_t *worker)
         }
         now = tpool_now();
     } while (!poll_queue(worker));
-    worker->brisk = now - since < BRISK_GAP;
+    /* After it woke a waiter, the gap holds that wake as well as its own. */
+    worker->brisk =
+        now - since < (worker->runner.woke_waiter ? 2 * BRISK_GAP : BRISK_GAP);
     return true;
 }
 
@@ -217,7 +219,7 @@ bool idle_await_job(worker_t *worker)
     FETCH_ADD(&tp->resting, SEARCHING, seq_cst);
     found = spin_for_job(worker) || park_for_job(worker);
     worker->streak = 0;
-    worker->woke_waiter = false;
+    worker->runner.woke_waiter = 0;
     resting = FETCH_SUB(&tp->resting, SEARCHING, seq_cst) - SEARCHING;
     if (resting != 0 && resting % PARKED == 0 && queue_length(&tp->queue) > 0) {
         idle_wake_one(tp);

@@ -49,7 +49,6 @@ struct worker_t {
     bool has_job;        /* `job` is running */
     bool idle;           /* counted as idle in the queue's head */
     bool retired;        /* no longer counted in `alive` */
-    bool woke_waiter;    /* its last future had a sleeping waiter */
     bool brisk;          /* its last wait for work was short */
     unsigned streak;     /* jobs since it last searched */
     atomic_u32 *nappers; /* to be woken when it runs out of jobs */

@@ -78,6 +78,14 @@ apr_status_t runner_wait_while(atomic_u32 *word, apr_uint32_t expected,
     return status;
 }
 
+void runner_wake_waiters(atomic_u32 *word)
+{
+    wait_wake(word, INT_MAX, WAIT_PRIVATE);
+    if (current) {
+        current->woke_waiter = 1;
+    }
+}
+
 int tpool_interrupted(void)
 {
     /* Acquire: pairs with runner_interrupt(). */

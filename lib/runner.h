@@ -20,6 +20,7 @@ typedef struct {
     atomic_u32 busy;               /* a lock over `unblocker` and its call */
     unblocker_t unblocker;
     int armed;           /* the thread's own note that it has set `unblocker` */
+    int woke_waiter;     /* its own note too, which idle.c reads and clears */
     const tpool_t *pool; /* whose worker it is, or NULL */
 } runner_t;
 
@@ -39,5 +40,8 @@ unblocker_t runner_arm(runner_t *runner, unblocker_t unblocker);
  * is interrupted. */
 apr_status_t runner_wait_while(atomic_u32 *word, apr_uint32_t expected,
                                apr_time_t deadline);
+
+/* Wake all who sleep on a private word for a result. */
+void runner_wake_waiters(atomic_u32 *word);
 
 #endif

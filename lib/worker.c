@@ -65,8 +65,7 @@ static void finish_future(worker_t *worker, tpool_future_t *future,
         count(worker, status);
         /* Whoever sees the outcome must find this worker free. */
         idle_enter(worker);
-        worker->woke_waiter = future_conclude(future, status, result,
-                                              worker->pool, &worker->nappers);
+        future_conclude(future, status, result, worker->pool, &worker->nappers);
     }
     else {
         tally_add(&worker->tally.outcomes[OUTCOME_CANCELLED], 1);
