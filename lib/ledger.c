@@ -78,6 +78,9 @@ void ledger_ring(tpool_ledger_t *ledger, apr_uint32_t member, apr_uint32_t id)
 
 void tpool_ledger_quit(tpool_ledger_t *ledger)
 {
+    if (ledger->me == NO_MEMBER) {
+        return;
+    }
     /* Each budget's lock orders this before any later tpool_budget_enter(). */
     STORE(&ledger->quit, 1, relaxed);
     for (apr_uint32_t id = 0; id < ledger_ids(ledger); id++) {

@@ -307,7 +307,8 @@ TPOOL_API pid_t tpool_ledger_member(const tpool_ledger_t *ledger,
 
 /**
  * End every wait of this process, now and from now on, as
- * TPOOL_TICKET_ABANDONED. Running tickets keep their places.
+ * TPOOL_TICKET_ABANDONED. Running tickets keep their places. In a process that
+ * has not joined, it does nothing.
  */
 TPOOL_API void tpool_ledger_quit(tpool_ledger_t *ledger);
 

@@ -281,7 +281,21 @@ static void an_uncontended_ticket_neither_sleeps_nor_wakes(void)
     EXPECT(tickets(budget, TPOOL_TICKET_COMPLETED), 1000);
 }
 
-SUITE(ledger, TEST(a_dead_process_s_place_goes_to_the_longest_waiter),
+static void quitting_before_joining_does_nothing(void)
+{
+    tpool_ledger_t *unjoined = open_ledger();
+    tpool_budget_t *own = open_budget(unjoined, limits(1, 8));
+    tpool_ticket_t pair[2] = { 0 };
+
+    tpool_ledger_quit(unjoined);
+    EXPECT_OK(tpool_ledger_join(NULL, unjoined, 0, test_pool));
+    EXPECT(tpool_budget_enter(own, &pair[0]), TPOOL_TICKET_RUNNING);
+    EXPECT(tpool_budget_enter(own, &pair[1]), TPOOL_TICKET_WAITING);
+    CU_ASSERT(tpool_budget_withdraw(own, &pair[1]));
+}
+
+SUITE(ledger, TEST(quitting_before_joining_does_nothing),
+      TEST(a_dead_process_s_place_goes_to_the_longest_waiter),
       TEST(processes_killed_at_any_moment_block_nobody),
       TEST(a_wake_for_the_lock_that_dies_with_a_process_strands_nobody),
       TEST(an_uncontended_ticket_neither_sleeps_nor_wakes));
