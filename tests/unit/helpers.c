@@ -116,6 +116,17 @@ void expect_journal(const char *expected, const char *file, unsigned line)
         file, "", CU_FALSE);
 }
 
+bool is_still(clockid_t clock)
+{
+    struct timespec before;
+    struct timespec after;
+
+    clock_gettime(clock, &before);
+    tpool_sleep(50000);
+    clock_gettime(clock, &after);
+    return before.tv_sec == after.tv_sec && before.tv_nsec == after.tv_nsec;
+}
+
 tpool_conf_t sized(apr_uint32_t core, apr_uint32_t max, apr_size_t queue_size)
 {
     tpool_conf_t conf = TPOOL_CONF_DEFAULT;

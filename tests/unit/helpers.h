@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 /* How long a test waits for what must happen. */
 #define PATIENCE apr_time_from_sec(30)
@@ -63,6 +64,9 @@ void drop_note(const tpool_task_t *task, tpool_reason_e reason, void *baton);
 /* Assert what the journal holds, such as "3 1 2", and empty it. */
 #define EXPECT_JOURNAL(text) expect_journal(text, __FILE__, __LINE__)
 void expect_journal(const char *expected, const char *file, unsigned line);
+
+/* Whether a thread's CPU clock stands still for the next 50 ms. */
+bool is_still(clockid_t clock);
 
 tpool_conf_t sized(apr_uint32_t core, apr_uint32_t max, apr_size_t queue_size);
 

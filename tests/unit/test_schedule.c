@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "helpers.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #define MS apr_time_from_msec(1)
 #define HOUR apr_time_from_sec(3600)
@@ -75,23 +75,39 @@ static void tasks_run_in_order_of_time(void)
            APR_EINVAL);
 }
 
+static apr_status_t give_clock(void *clock, apr_status_t status, void *value,
+                               void **result)
+{
+    (void)status;
+    *result = value;
+    return pthread_getcpuclockid(pthread_self(), clock);
+}
+
+/* The CPU clock of the scheduler's thread, on which a timeout's steps run. */
+static clockid_t scheduler_clock(void)
+{
+    clockid_t clock = CLOCK_MONOTONIC;
+    tpool_future_t *source;
+    tpool_future_t *step;
+
+    EXPECT_OK(tpool_future_create(&source, task_echo, NULL));
+    EXPECT_OK(tpool_future_handle(&step, source, NULL, give_clock, &clock));
+    EXPECT_OK(tpool_future_timeout(keep(source), scheduler, 0));
+    EXPECT_OK(outcome(keep(step)));
+    return clock;
+}
+
 static void the_largest_delay_neither_runs_nor_spins(void)
 {
-    struct rusage before;
-    struct rusage now;
     tpool_future_t *never;
-    apr_time_t used;
+    clockid_t clock;
 
     serve(start(sized(0, 1, 8)), NULL);
+    clock = scheduler_clock();
     never = after(APR_INT64_MAX, task_note, NUMBER(1));
     EXPECT_OK(outcome(after(MS, task_note, NUMBER(2))));
-    getrusage(RUSAGE_SELF, &before);
     EXPECT(tpool_future_get(never, NULL, 200 * MS), APR_TIMEUP);
-    getrusage(RUSAGE_SELF, &now);
-    used = apr_time_make(now.ru_utime.tv_sec - before.ru_utime.tv_sec,
-                         now.ru_utime.tv_usec - before.ru_utime.tv_usec);
-    CU_ASSERT(used < 20 * MS);
-    CU_ASSERT(now.ru_nvcsw - before.ru_nvcsw < 20);
+    EVENTUALLY(is_still(clock));
     EXPECT_JOURNAL("2");
     CU_ASSERT(tpool_future_delay(never) > APR_INT64_MAX / 2);
     CU_ASSERT(tpool_future_cancel(never, 0));

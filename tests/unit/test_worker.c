@@ -150,17 +150,6 @@ static void threads_have_a_name_a_stack_and_no_signals(void)
     CU_ASSERT_FALSE(sigismember(&portrait.mask, SIGTERM));
 }
 
-static bool is_still(clockid_t clock)
-{
-    struct timespec before;
-    struct timespec after;
-
-    clock_gettime(clock, &before);
-    tpool_sleep(50000);
-    clock_gettime(clock, &after);
-    return before.tv_sec == after.tv_sec && before.tv_nsec == after.tv_nsec;
-}
-
 static void an_idle_worker_uses_no_processor_time(void)
 {
     tpool_t *tp = start(sized(1, 1, 0));
