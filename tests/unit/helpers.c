@@ -14,8 +14,11 @@ static int journal_length;
 void latch_raise(latch_t *latch)
 {
     pthread_mutex_lock(&mutex);
+    /* Otherwise each arrival at a gate wakes all that are already held. */
+    if (latch->awaited) {
+        pthread_cond_broadcast(&raised);
+    }
     latch->count++;
-    pthread_cond_broadcast(&raised);
     pthread_mutex_unlock(&mutex);
 }
 
@@ -32,6 +35,7 @@ bool latch_await(latch_t *latch, int count)
     clock_gettime(CLOCK_REALTIME, &until);
     until.tv_sec += apr_time_sec(PATIENCE);
     pthread_mutex_lock(&mutex);
+    latch->awaited = true;
     while (latch->count < count
            && pthread_cond_timedwait(&raised, &mutex, &until) == 0) {
     }

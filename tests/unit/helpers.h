@@ -28,6 +28,7 @@
 /* A count that threads raise and wait for. It starts as all zeroes. */
 typedef struct {
     atomic_int count;
+    bool awaited; /* under the latches' mutex */
 } latch_t;
 
 void latch_raise(latch_t *latch);
