@@ -352,8 +352,9 @@ static void nothing_piles_up_on_a_long_lived_future(void)
     tpool_future_release(sources[1]);
 }
 
-/* Under the sanitizers a shorter chain is still far deeper than any stack. */
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+/* In slow builds a shorter chain is still far deeper than any stack. */
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)              \
+    || !defined(__OPTIMIZE__)
 #define LONG_CHAIN (MILLION / 10)
 #else
 #define LONG_CHAIN MILLION
