@@ -17,7 +17,7 @@ typedef struct slab_t {
 
 typedef struct {
     slab_t *slab;
-    _Alignas(apr_uint64_t) spare_t block;
+    _Alignas(atomic_u64) spare_t block;
 } cell_t;
 
 static atomic_u32 lock;
