@@ -5,8 +5,8 @@
 #include "future.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
-typedef struct arrival_t arrival_t;
 struct arrival_t {
     listener_t listener;
     tpool_completions_t *queue;
@@ -15,20 +15,6 @@ struct arrival_t {
 };
 
 #define BIN SLAB_BIN(sizeof(arrival_t))
-
-struct tpool_completions_t {
-    atomic_u32 lock;
-    atomic_u32 changes; /* takers sleep on it; written under `lock` */
-
-    /* Under `lock`. */
-    arrival_t *first;
-    arrival_t **last;
-    apr_size_t pending;
-    apr_uint32_t sleepers;
-    bool spin; /* as in the future that was added last */
-    bool closed;
-    bool orphaned; /* it has been released */
-};
 
 /* Locked, and unlocks. The queue may be freed. */
 static void announce(tpool_completions_t *queue)
@@ -72,9 +58,14 @@ void completions_release(tpool_completions_t *queue)
     announce(queue);
 }
 
-static apr_status_t release(void *queue)
+static apr_status_t release(void *data)
 {
-    completions_release(queue);
+    tpool_completions_t *queue = data;
+
+    /* A forked child may have the lock as another thread held it. */
+    if (queue->process == getpid()) {
+        completions_release(queue);
+    }
     return APR_SUCCESS;
 }
 
@@ -85,6 +76,7 @@ apr_status_t tpool_completions_create(tpool_completions_t **completions,
     if (!*completions) {
         return APR_ENOMEM;
     }
+    (*completions)->process = getpid();
     apr_pool_cleanup_register(p, *completions, release, apr_pool_cleanup_null);
     return APR_SUCCESS;
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "completions.h"
 #include "helpers.h"
 
 #include <sys/wait.h>
@@ -96,15 +97,21 @@ static void a_forked_child_can_clear_the_owner(void)
 {
     gate_t gate = { 0 };
     tpool_t *tp = start_held(sized(1, 1, 9), &gate);
+    tpool_completions_t *completions;
     int status = -1;
-    pid_t child = fork();
+    pid_t child;
 
+    EXPECT_OK(tpool_completions_create(&completions, test_pool));
+    /* As another thread may have it. */
+    spin_lock(&completions->lock);
+    child = fork();
     if (child == 0) {
         alarm((unsigned)apr_time_sec(PATIENCE));
         apr_pool_clear(test_pool);
         execl("/bin/true", "true", (char *)NULL);
         _exit(1);
     }
+    spin_unlock(&completions->lock);
     EXPECT(waitpid(child, &status, 0), child);
     EXPECT(status, 0);
     finish(tp, &gate);
