@@ -267,20 +267,53 @@ tpool_future_t *step_take_over(tpool_future_t *future, void *result,
     return &step->future;
 }
 
-/* This takes over a reference to the step. */
-static void run_inline(step_t *step)
+/* Run a step, and those that take over from it. `*at` is the one in hand. */
+static __attribute__((noinline)) apr_status_t run_in_a_row(step_t **at,
+                                                           void **result)
 {
-    apr_status_t status;
-    step_t *next = step;
-    void *result;
+    const tpool_future_t *told = future_being_told();
 
-    do {
-        step = next;
-        result = NULL;
-        status = run_step(step, &result);
-    } while (status == APR_SUCCESS
-             && (next = take_over(&step->future, result, NULL)) != NULL);
-    future_complete_and_release(&step->future, status, result);
+    for (;;) {
+        apr_status_t status = run_step(*at, result);
+        step_t *next =
+            status == APR_SUCCESS && (!told || future_is_last_call(told))
+                ? take_over(&(*at)->future, *result, NULL)
+                : NULL;
+
+        if (!next) {
+            return status;
+        }
+        *at = next;
+        *result = NULL;
+    }
+}
+
+/* An inline step whose function ends the thread fails, as a task would. */
+static void end_inline(void *at)
+{
+    future_complete_and_release(&(*(step_t **)at)->future, TPOOL_EEXITED, NULL);
+    future_notify_due();
+}
+
+/* These two take over a reference to the step. */
+
+static __attribute__((noinline)) void compose_inline(step_t **at)
+{
+    pthread_cleanup_push(end_inline, at);
+    run_compose(*at);
+    pthread_cleanup_pop(0);
+    release_step(*at);
+}
+
+static __attribute__((noinline)) void run_inline(step_t **at)
+{
+    volatile apr_status_t status; /* pthread_cleanup_push() calls setjmp() */
+    void *result = NULL;
+
+    pthread_cleanup_push(end_inline, at);
+    status = run_in_a_row(at, &result);
+    pthread_cleanup_pop(0);
+    future_complete_and_release(&(*at)->future, status, result);
 }
 
 /* Act on the source's outcome, and give up the link's reference. `next_stop` is
@@ -305,11 +338,10 @@ static void fire(step_t *step, const tpool_t *next_stop)
         }
     }
     else if (step->future.kind == STEP_COMPOSE) {
-        run_compose(step);
-        release_step(step);
+        compose_inline(&step);
     }
     else {
-        run_inline(step);
+        run_inline(&step);
     }
 }
 
@@ -333,6 +365,16 @@ void step_detach(tpool_future_t *future)
     link_detach(&((step_t *)future)->link, future);
 }
 
+void step_take_turns(void)
+{
+    listener_t *turn;
+
+    while ((turn = nest.first) != NULL) {
+        nest.first = turn->next;
+        fire(owner_of(turn), NULL);
+    }
+}
+
 /* A loop written as a compose that adds the next compose recurses through here
  * whenever its sources are already complete. */
 static void fire_nested(step_t *step)
@@ -347,9 +389,8 @@ static void fire_nested(step_t *step)
     }
     nest.depth++;
     fire(step, NULL);
-    while (nest.depth == 1 && (turn = nest.first) != NULL) {
-        nest.first = turn->next;
-        fire(owner_of(turn), NULL);
+    if (nest.depth == 1) {
+        step_take_turns();
     }
     nest.depth--;
 }

@@ -289,6 +289,7 @@ static void notify_due(due_t *own)
 void future_notify_due(void)
 {
     notify_due(&due);
+    step_take_turns();
 }
 
 /* This takes over a reference. */
@@ -305,9 +306,14 @@ static inline void notify_listeners(tpool_future_t *future, tpool_t *next_stop)
     notify_due(own);
 }
 
+const tpool_future_t *future_being_told(void)
+{
+    return due.first;
+}
+
 tpool_t *future_next_stop(const tpool_future_t *future)
 {
-    return future->listeners || future->next_due ? NULL : due.next_stop;
+    return future_is_last_call(future) ? due.next_stop : NULL;
 }
 
 /* Complete a locked future. Returns the flags of its waiters. */

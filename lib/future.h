@@ -110,7 +110,7 @@ void future_publish(tpool_future_t *future, tpool_future_state_e state,
 void future_finish(tpool_future_t *future, apr_status_t status, void *result);
 
 /* The thread is exiting, perhaps from inside a listener: call those that it
- * still owes a call. */
+ * still owes a call, and the steps that wait their turn. */
 void future_notify_due(void);
 
 /* After its task returns, claim a RUNNING future. False if it was completed
@@ -139,6 +139,15 @@ void future_wake_nappers(atomic_u32 **nappers);
  * as the listener returns, or NULL. */
 tpool_t *future_next_stop(const tpool_future_t *future);
 
+/* The future whose listener this thread is in, or NULL. */
+const tpool_future_t *future_being_told(void);
+
+/* For that future: whether no other call is due after this one. */
+static inline bool future_is_last_call(const tpool_future_t *future)
+{
+    return !future->listeners && !future->next_due;
+}
+
 /* Note that this thread has submitted a future that it may wait for. */
 void future_expect(void);
 
@@ -150,6 +159,9 @@ void future_spin_while(atomic_u32 *word, apr_uint32_t was);
 
 /* A step is complete: stop it listening to its source. */
 void step_detach(tpool_future_t *future);
+
+/* Run the steps that this thread has put off to save its stack. */
+void step_take_turns(void);
 
 /* A future's task has succeeded on this thread. If nobody could see that but
  * one unseen step that is to run in `tp`, free the future and return that

@@ -211,6 +211,7 @@ static void replace(worker_t *worker)
     else if (worker->has_job) {
         finish_future(worker, worker->job.arg, TPOOL_EEXITED, NULL);
     }
+    future_notify_due();
     pool_lock(tp);
     worker_retire(worker);
     if (pool_state(tp) < POOL_STOP) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Tasks that end the thread that submitted them, under the caller-runs policy.
+/* Tasks, steps and callbacks that end a thread that is not their own.
  * AddressSanitizer reports any future that they leave behind. */
 #include "helpers.h"
 
@@ -132,7 +132,70 @@ static void timers_due_with_one_that_exits_still_run(void)
     finish(full, &gate);
 }
 
-SUITE(exit, TEST(timers_due_with_one_that_exits_still_run),
+static apr_status_t quit_compose(void *baton, void *value,
+                                 tpool_future_t **next)
+{
+    (void)next;
+    return quit(baton, &value);
+}
+
+static void quit_callback(tpool_future_t *future, void *baton)
+{
+    (void)future;
+    quit(baton, NULL);
+}
+
+static void raise_latch(tpool_future_t *future, void *latch)
+{
+    (void)future;
+    latch_raise(latch);
+}
+
+static void *keep_promise_alone(void *promise)
+{
+    keep_promise(promise, NULL);
+    return NULL;
+}
+
+static void a_listener_that_exits_strands_no_other(void)
+{
+    tpool_t *tp = start(sized(1, 1, 1));
+
+    for (int way = 0; way < 6; way++) {
+        tpool_future_t *step = NULL;
+        tpool_promise_t *promise;
+        tpool_future_t *source;
+        latch_t told = { 0 };
+        pthread_t thread;
+
+        EXPECT_OK(tpool_promise_create(&promise, &source));
+        EXPECT_OK(way % 3 == 0
+                      ? tpool_future_on_complete(source, quit_callback, NULL)
+                  : way % 3 == 1
+                      ? tpool_future_then(&step, source, NULL, quit_step, NULL)
+                      : tpool_future_compose(&step, source, NULL, quit_compose,
+                                             NULL));
+        EXPECT_OK(tpool_future_on_complete(source, raise_latch, &told));
+        if (way < 3) {
+            EXPECT(outcome(submit(tp, keep_promise, promise)), TPOOL_EEXITED);
+        }
+        else {
+            EXPECT(pthread_create(&thread, NULL, keep_promise_alone, promise),
+                   0);
+            pthread_join(thread, NULL);
+        }
+        EXPECT(latch_count(&told), 1);
+        if (step) {
+            EXPECT(tpool_future_get(step, NULL, 0), TPOOL_EEXITED);
+        }
+        tpool_future_release(step);
+        tpool_future_release(source);
+        tpool_promise_release(promise);
+    }
+}
+
+SUITE(exit, TEST(a_listener_that_exits_strands_no_other),
+      TEST(timers_due_with_one_that_exits_still_run),
       TEST(a_submitter_that_is_ended_leaves_nothing),
       TEST(a_scheduler_outlives_its_thread),
       TEST(a_step_that_exits_still_ends_its_dependents));

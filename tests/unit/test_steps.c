@@ -180,7 +180,27 @@ static void a_second_listener_is_told(void)
     EXPECT(latch_count(&told), 4);
 }
 
-SUITE(steps, TEST(each_step_is_counted_and_timed),
+static void note_nine(tpool_future_t *future, void *unused)
+{
+    (void)future;
+    (void)unused;
+    journal_note(9);
+}
+
+static void a_step_does_not_pass_a_callback_that_is_due(void)
+{
+    for (int held = 0; held < 2; held++) {
+        chain_t chain;
+
+        build(&chain, NULL, NULL);
+        EXPECT_OK(tpool_future_on_complete(chain.steps[0], note_nine, NULL));
+        EXPECT_OK(run(&chain, held));
+        EXPECT_JOURNAL("1 2 9 3 4");
+    }
+}
+
+SUITE(steps, TEST(a_step_does_not_pass_a_callback_that_is_due),
+      TEST(each_step_is_counted_and_timed),
       TEST(a_step_does_not_pass_a_queued_task),
       TEST(a_pool_that_is_shut_down_refuses_the_next_step),
       TEST(a_failure_stops_the_rest), TEST(a_cancelled_step_is_not_run),
