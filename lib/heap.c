@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "heap.h"
 
-#include "atomic.h"
+#include "spin.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-#define MIN_ROOM 64
+#define MIN_ROOM 1024
+#define LOOKAHEAD 1024 /* bytes */
 /* Half of the serials, so that renumbering is rare. */
 #define MAX_ROOM ((apr_size_t)1 << 31)
 /* Four children halve the depth, and are fetched from memory together. */
@@ -88,6 +89,8 @@ void heap_push(heap_t *heap, const job_t *job, int priority)
         renumber(heap);
     }
     heap->pushed++;
+    /* Workers had these lines last. */
+    prefetch_to_write((char *)&heap->entries[heap->count] + LOOKAHEAD);
     rise(heap->entries, heap->count++,
          (heap_entry_t){ rank | heap->serial++, *job });
 }
