@@ -215,6 +215,14 @@ void queue_give_way(queue_t *queue, apr_uint64_t tail, unsigned *losses)
     }
 }
 
+/* Keep this out of the worker's loop: see "Unbounded queue, a million" in
+ * docs/performance.md. */
+unsigned queue_back_off(unsigned losses)
+{
+    spin_back_off(&losses);
+    return losses;
+}
+
 tpool_reason_e queue_push(queue_t *queue, const job_t *job, int priority,
                           apr_int64_t limit)
 {

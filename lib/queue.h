@@ -123,6 +123,7 @@ claim_e queue_claim_locked(queue_t *queue, apr_uint64_t tail, job_t job,
                            int priority);
 bool queue_has_room(queue_t *queue, apr_uint64_t tail, apr_int64_t capacity);
 void queue_give_way(queue_t *queue, apr_uint64_t tail, unsigned *losses);
+__attribute__((cold)) unsigned queue_back_off(unsigned losses);
 void queue_advance(queue_t *queue);
 bool queue_pop_locked(queue_t *queue, job_t *job, bool idle);
 
@@ -292,7 +293,7 @@ static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle)
             return true;
         }
         else {
-            spin_back_off(&losses);
+            losses = queue_back_off(losses);
         }
     }
 }
