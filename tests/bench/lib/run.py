@@ -20,17 +20,22 @@ from rig import module_path
 from ..chart import Bar, draw_chart
 from ..options import Options
 from ..report import Target, print_table, print_targets, spread
-from .rows import ROWS, SUBJECT, Contender, Row
+from .rows import FORK_JOIN, ROWS, SUBJECT, Contender, Row
 
 # The collector with the best throughput, and a heap that never has to grow.
 JAVA = ["java", "-XX:+UseParallelGC", "-Xms768m", "-Xmx768m", "-Xmn512m",
         "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"]
 SECONDS = 0.1
 PATIENCE = 20
+ATTEMPTS = 3
 # Java's compiler needs several passes to see every path.
 JAVA_WARM_UP = 0.8
 
 Sampler = Callable[[], float]
+
+
+class NoFigure(Exception):
+    """A contender hung or died. The argument is its command."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ def _started(command: list[str]) -> Iterator[Sampler]:
             ready, _, _ = select([process.stdout], [], [], PATIENCE)
             line = ready[0].readline() if ready else ""
             if not line:
-                sys.exit(f"No figure from {' '.join(command)}")
+                raise NoFigure(command)
             return float(line)
 
         try:
@@ -94,6 +99,20 @@ def _sample(row: Row, programs: Programs,
     return figures
 
 
+def _sample_or_repeat(row: Row, programs: Programs,
+                      rounds: int) -> dict[Contender, list[float]]:
+    """ForkJoinPool now and then strands tasks beside an idle worker."""
+    for _ in range(ATTEMPTS):
+        try:
+            return _sample(row, programs, rounds)
+        except NoFigure as error:
+            command, = error.args
+            print(f"No figure from {' '.join(command)}", file=sys.stderr)
+            if FORK_JOIN.key not in command:
+                break
+    sys.exit(f"Cannot measure: {row.title}")
+
+
 def _judge(row: Row,
            figures: dict[Contender, list[float]]) -> tuple[Target, Bar]:
     def merit(figure: float) -> float:
@@ -123,9 +142,9 @@ def run(options: Options) -> bool:
         sys.exit(f"No row's name holds all of {options.only}")
     with tempfile.TemporaryDirectory() as classes:
         programs = _build(classes)
-        verdicts = [
-            _judge(row, _sample(row, programs, 3 if options.short else 5))
-            for row in rows]
+        rounds = 3 if options.short else 5
+        verdicts = [_judge(row, _sample_or_repeat(row, programs, rounds))
+                    for row in rows]
     if options.charts:
         draw_chart(options.charts / "library.svg",
                    "libtpool, as a multiple of the best rival",
