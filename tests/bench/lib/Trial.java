@@ -60,7 +60,9 @@ record Trial(String peer, int producers, int workers, int items, long nanos) {
         }, workers);
         // ForkJoinPool can leave a task queued beside a sleeping worker.
         while (!arrived.tryAcquire(workers, 1, TimeUnit.MILLISECONDS)) {
-            pool.execute(EMPTY);
+            if (pool instanceof ForkJoinPool) {
+                pool.execute(EMPTY);
+            }
         }
         return () -> released.release(workers);
     }
