@@ -186,6 +186,9 @@ def test_request_that_returns_early_waits_for_its_task(start):
     probe.send("/probe?early&p&slow")
     probe.wait("started slow")
     probe.open("return")
+    if probe.http2:
+        # mod_http2 may keep an ended stream until its connection next stirs.
+        probe.site.hang_up()
     probe.wait("ended slow")
     probe.site.wait_pool("p", active=1)
     probe.open("last")
