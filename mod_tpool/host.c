@@ -233,6 +233,10 @@ static apr_uint32_t fit_files(tpool_ledger_t *ledger, const demand_t *demand,
     return least(spare, room);
 }
 
+/* A child that has paused its accepting resumes only with two idle workers,
+ * besides one that its listener may have reserved; or with few connections. */
+#define FEWEST_THREADS 3
+
 /* The event MPM counts a suspended connection against ThreadsPerChild + idle
  * workers x this factor, and past that the child accepts no more. */
 static void fit_accept_limit(apr_uint32_t connections, server_rec *s,
@@ -245,6 +249,13 @@ static void fit_accept_limit(apr_uint32_t connections, server_rec *s,
 
     if (!given || strtod(given, NULL) < factor) {
         raise_to(name, factor, s, p);
+    }
+    if (host.threads < FEWEST_THREADS) {
+        ap_log_error(
+            APLOG_MARK, APLOG_WARNING, 0, s,
+            "with ThreadsPerChild %u, a child may stop accepting while "
+            "requests wait in a pool: set it to %d or more",
+            host.threads, FEWEST_THREADS);
     }
 }
 

@@ -33,7 +33,7 @@ def test_changes_are_off_by_default(serve):
 def test_raised_limit_starts_waiters_until_a_restart_undoes_it(
         serve, backend, mpm):
     site = serve(pool(queue=20), ADMIN, mpm=mpm,
-                 threads=2 if mpm == "event" else 24)
+                 threads=3 if mpm == "event" else 24)
     clients = site.flood(12)
     site.wait_pool("p", active=1, queued=11)
     assert post(site, {"Origin": "http://localhost"}, TPoolMaxThreads=10,

@@ -345,7 +345,7 @@ def test_example_and_linked_module_work_either_way(load, mpm, tpool):
     config = load("checksum") + load("linked") + HANDLERS + DOWNLOADS
     data = pattern(100_000)
     with Httpd(config + pool() * tpool, mpm=mpm, tpool=tpool,
-               threads=2) as httpd:
+               threads=3) as httpd:
         httpd.write("downloads/a.iso", data)
         for _ in range(2):
             assert httpd.get("/downloads/a.iso").body == data

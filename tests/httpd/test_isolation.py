@@ -16,7 +16,7 @@ def kept(site):
 
 
 def test_one_child_serves_others_behind_a_long_queue(serve, backend):
-    site = serve(pool(threads=10, queue=1000), threads=2)
+    site = serve(pool(threads=10, queue=1000), threads=3)
     clients = site.flood(1010)
     site.wait_pool("p", active=10, queued=1000)
     assert site.get("/file").text == "outside\n"
@@ -27,14 +27,14 @@ def test_one_child_serves_others_behind_a_long_queue(serve, backend):
 
 
 def test_idle_kept_connections_do_not_lock_others_out(serve):
-    site = serve(pool(threads=1, queue=1), threads=2)
+    site = serve(pool(threads=1, queue=1), threads=3)
     clients = [kept(site) for _ in range(200)]
     assert site.get("/file").status == 200
     assert clients[-1].request("/file").status == 200
 
 
 def test_waiting_on_a_kept_connection_holds_no_thread(serve, backend):
-    site = serve(pool(queue=20), threads=2)
+    site = serve(pool(queue=20), threads=3)
     clients = [kept(site) for _ in range(12)]
     for client in clients[1:]:
         client.send("/p/app/?gate=g")
@@ -45,7 +45,7 @@ def test_waiting_on_a_kept_connection_holds_no_thread(serve, backend):
 
 
 def test_pending_output_holds_no_pool_thread(serve):
-    site = serve(pool(), threads=2)
+    site = serve(pool(), threads=3)
     body = pattern(HUGE)
     site.write("p/large", body)
     slow = site.flood(4, "/p/large", receive_buffer=65536)

@@ -149,8 +149,8 @@ def test_killed_child_gives_its_places_back(serve, backend, mpm):
 
 
 def test_children_retired_for_idleness_finish_their_requests(serve, backend):
-    site = serve(pool(threads=4, queue=100), "MaxSpareThreads 3",
-                 "LogLevel mpm_event:debug", children=4, threads=2)
+    site = serve(pool(threads=4, queue=100), "MaxSpareThreads 4",
+                 "LogLevel mpm_event:debug", children=4, threads=3)
     clients = site.flood(60)
     site.wait_pool("p", active=4, queued=56)
 

@@ -42,7 +42,7 @@ def test_one_client_never_finds_its_own_last_request_in_the_way(serve):
 
 
 def test_limits_hold_for_the_whole_server(serve, backend):
-    site = serve(pool(threads=3, queue=20), children=4, threads=2)
+    site = serve(pool(threads=3, queue=20), children=4, threads=3)
     clients = site.flood(40)
     site.wait_pool("p", active=3, queued=20, rejected=17)
     backend.wait_active(3)
@@ -53,7 +53,7 @@ def test_limits_hold_for_the_whole_server(serve, backend):
 
 
 def test_a_freed_place_reaches_waiters_in_every_child(serve, backend):
-    site = serve(pool(threads=2, queue=16), children=4, threads=2)
+    site = serve(pool(threads=2, queue=16), children=4, threads=3)
 
     def ask(_):
         return [site.get("/p/app/?delay=0.001").status for _ in range(20)]

@@ -38,6 +38,13 @@ def test_raising_the_accept_limit_is_logged(serve):
                site.error_log)
 
 
+@pytest.mark.parametrize("threads", [2, 3])
+def test_too_few_threads_for_a_child_to_go_on_accepting_are_named(
+        serve, threads):
+    log = serve(pool(), threads=threads).error_log()
+    assert (f"with ThreadsPerChild {threads}" in log) == (threads == 2)
+
+
 def test_ordinary_work_logs_no_warning(serve):
     site = serve(pool())
     assert site.kept().request("/p/app/").status == 200

@@ -35,7 +35,7 @@ def test_requests_that_block_after_all_hold_up_no_other(
 
 def test_quick_pool_that_hangs_keeps_its_limit_and_spares_the_keepers(
         serve, backend):
-    site = serve(pool(threads=8, queue=20), QUICK, threads=2)
+    site = serve(pool(threads=8, queue=20), QUICK, threads=3)
     bystander, *clients = warm(site, 29)
     for client in clients:
         client.send("/p/app/?gate=g")

@@ -51,7 +51,7 @@ def test_first_pool_applies_once_unless_the_target_has_another(
 @pytest.mark.parametrize("target, name", [
     ("to-q", "q"), ("to-none", "p"), ("twice", "p")])
 def test_rewritten_waiters_hold_no_worker(rewriting, backend, target, name):
-    site = rewriting(pool(), threads=2)
+    site = rewriting(pool(), threads=3)
     clients = site.flood(9, f"/p/{target}?gate=g")
     site.wait_pool(name, active=1, queued=8)
     site.wait_workers(busy=1)

@@ -28,7 +28,7 @@ printf 'Content-Type: text/plain\\n\\n%s' "$QUERY_STRING"
 
 
 def test_one_script_ending_does_not_kill_another(serve, backend):
-    site = serve(pool(threads=16), CGI, modules=["cgid"], threads=2)
+    site = serve(pool(threads=16), CGI, modules=["cgid"], threads=3)
     site.write("p/wait.cgi", gated_cgi(backend))
     clients = [site.connect().send(f"/p/wait.cgi?gate={n}") for n in range(16)]
     backend.wait_active(16)
@@ -40,7 +40,7 @@ def test_one_script_ending_does_not_kill_another(serve, backend):
 def test_scripts_in_several_children_get_their_own_output(serve, backend):
     # A client can ask again before its last request has left the pool.
     site = serve(pool(threads=16, queue=160), CGI, modules=["cgid"],
-                 children=3, threads=2)
+                 children=3, threads=3)
     site.write("p/wait.cgi", gated_cgi(backend))
 
     def ask(n):
@@ -53,7 +53,7 @@ def test_scripts_in_several_children_get_their_own_output(serve, backend):
 
 def test_php_fpm_runs_within_the_limit(serve, backend, fpm):
     site = serve(pool(threads=6), FRONT_CONTROLLER % fpm.handler,
-                 modules=["proxy_fcgi"], threads=2)
+                 modules=["proxy_fcgi"], threads=3)
     site.write("wait.php", gated_php(backend))
     clients = site.flood(10, "/wait.php")
     backend.wait_active(6)

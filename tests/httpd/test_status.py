@@ -35,7 +35,7 @@ def test_json_lists_the_configured_pools(serve):
 
 
 def test_figures_are_summed_over_children(serve, backend):
-    site = serve(pool(threads=20, queue=20), children=4, threads=2)
+    site = serve(pool(threads=20, queue=20), children=4, threads=3)
     clients = site.flood(40)
     site.wait_pool("p", active=20, queued=20)
     site.wait_connections(kept=40)
