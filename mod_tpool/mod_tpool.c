@@ -23,8 +23,6 @@
 
 #include <unistd.h>
 
-static int child_started;
-
 static apr_status_t attach_pools(apr_pool_t *ptemp)
 {
     pool_t *errors = route_error_pool();
@@ -121,14 +119,13 @@ static void start_child(apr_pool_t *pchild, server_rec *s)
                      "cannot start the pools in this child");
         _exit(APEXIT_CHILDSICK);
     }
-    child_started = 1;
 }
 
 /* An MPM also calls this for a child that ends before its child_init hooks. */
 static void stop_child(apr_pool_t *pchild, int graceful)
 {
     (void)pchild;
-    if (child_started && !graceful && host.threaded) {
+    if (!graceful && host.threaded) {
         tpool_ledger_quit(registry_ledger());
     }
     errand_stopping(graceful);
