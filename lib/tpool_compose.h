@@ -10,12 +10,13 @@
  *
  * With a NULL pool a step runs inline: on the thread that completes its source,
  * or on the caller's if the source is complete. An inline step follows the
- * rules of tpool_future_on_complete(): it is brief, and waits for no future.
- * One that ends its thread fails with TPOOL_EEXITED. Otherwise that thread
- * submits the step to the pool, which must exist until the step is complete,
- * under the pool's policy. A step that is refused or dropped fails with
- * TPOOL_EREJECTED, and tpool_future_reason() says why. An outcome that a step
- * only passes on never goes through the pool.
+ * rules of tpool_future_on_complete(): it is brief, and waits for no future. If
+ * it ends its thread, it fails with TPOOL_EEXITED.
+ *
+ * With a pool, that thread submits the step to it, under the pool's policy. The
+ * pool must exist until the step is complete. A step that is refused or dropped
+ * fails with TPOOL_EREJECTED, and tpool_future_reason() says why. An outcome
+ * that a step only passes on never goes through the pool.
  *
  * A step counts in its pool's statistics, but is no tpool_task_t: the hooks
  * that take a task, tpool_queue_list() and tpool_shutdown_now() pass over it,
