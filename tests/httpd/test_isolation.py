@@ -6,7 +6,7 @@ from sites import HUGE, closes, pool, statuses, use
 
 
 def kept(site):
-    """With two keepers, a pause may end a connection. Blocked ones end all."""
+    """With few keepers, a pause may end a connection. Blocked ones end all."""
     def stays_open():
         client = site.connect()
         response = client.request("/p/file")

@@ -1,5 +1,4 @@
 """What a server's processes hold, and whether that grows."""
-import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ import psutil  # type: ignore
 
 from bench.report import Target
 from rig import wait_until
+from rig.system import descriptor_targets
 
 from .server import Server
 
@@ -21,11 +21,8 @@ def _kilobytes(pid: int, name: str) -> int:
 
 
 def _sockets(pid: int) -> set[str]:
-    names = set()
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            names.add(str(link.readlink()))
-    return {name for name in names if name.startswith("socket:")}
+    return {name for name in descriptor_targets(pid)
+            if name.startswith("socket:")}
 
 
 def read_children(server: Server) -> Reading:
