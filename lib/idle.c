@@ -75,14 +75,6 @@ void idle_wake_all(tpool_t *tp)
     }
 }
 
-static bool poll_queue(worker_t *worker)
-{
-    tpool_t *tp = worker->pool;
-
-    return !LOAD(&tp->shedding, relaxed)
-           && queue_pop(&tp->queue, &worker->job, true);
-}
-
 static bool spin_for_job(worker_t *worker)
 {
     tpool_t *tp = worker->pool;
@@ -99,7 +91,7 @@ static bool spin_for_job(worker_t *worker)
     do {
         for (unsigned paused = 0; paused < STREAM_PAUSES; paused += pauses) {
             spin_pause(pauses);
-            if (poll_queue(worker)) {
+            if (idle_poll(worker)) {
                 return spin_record(&worker->luck, true);
             }
         }
@@ -189,7 +181,7 @@ static bool park_for_job(worker_t *worker)
         if (queue_length(&tp->queue) > 0 || pool_state(tp) != POOL_RUNNING) {
             unpark(tp, worker);
             pool_unlock(tp);
-            if (poll_queue(worker)) {
+            if (idle_poll(worker)) {
                 break;
             }
             /* The next slot's producer has yet to fill it. */
@@ -201,7 +193,7 @@ static bool park_for_job(worker_t *worker)
             rounds = 0;
         }
         now = tpool_now();
-    } while (!poll_queue(worker));
+    } while (!idle_poll(worker));
     /* After it woke a waiter, the gap holds that wake as well as its own. */
     worker->brisk =
         now - since < (worker->runner.woke_waiter ? 2 * BRISK_GAP : BRISK_GAP);

@@ -5,10 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Producers and consumers meet at the queue's lock once a page, which costs
- * several transfers of cache lines. */
-#define MIN_SIZE 16384
-
 static apr_size_t extent_bytes(const pages_t *pages, int extent)
 {
     return (pages->first << extent) * pages->size;
@@ -16,7 +12,7 @@ static apr_size_t extent_bytes(const pages_t *pages, int extent)
 
 void pages_init(pages_t *pages, apr_size_t bytes)
 {
-    apr_size_t size = APR_ALIGN(MIN_SIZE, (apr_size_t)sysconf(_SC_PAGESIZE));
+    apr_size_t size = APR_ALIGN(PAGES_MIN_SIZE, (apr_size_t)sysconf(_SC_PAGESIZE));
 
     *pages = (pages_t){ .size = size, .first = bytes / size + 4 };
 }

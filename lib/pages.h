@@ -7,6 +7,10 @@
 
 #include <apr.h>
 
+/* Producers and consumers meet at the queue's lock once a page, which costs
+ * several transfers of cache lines. */
+#define PAGES_MIN_SIZE 16384
+
 /* Each extent is at least as large as all before it. */
 #define PAGES_EXTENTS 28
 

@@ -223,6 +223,15 @@ void worker_join(worker_t *worker);
 
 /* Count a worker as idle, if it is not yet. */
 void idle_enter(worker_t *worker);
+/* Take a job, if there is one and the worker is wanted. */
+static inline bool idle_poll(worker_t *worker)
+{
+    tpool_t *tp = worker->pool;
+
+    return !LOAD(&tp->shedding, relaxed)
+           && queue_pop(&tp->queue, &worker->job, worker->idle, tp->queue.timed);
+}
+
 /* Wait for a job. False if the worker has retired instead. */
 bool idle_await_job(worker_t *worker);
 void idle_wake_one(tpool_t *tp);

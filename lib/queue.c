@@ -11,7 +11,7 @@
 #define PAGES_KEPT 4
 /* A busy queue gives pages back no more often than this. */
 #define TRIM_INTERVAL apr_time_from_sec(1)
-/* For queue_has_room(): places freed that show quick consumers, places that are
+/* For has_room(): places freed that show quick consumers, places that are
  * worth a reading of `head`, and jobs that outlast a head start. */
 #define BRISK_ROOM 8
 #define AMPLE_ROOM 512
@@ -39,7 +39,7 @@ apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf)
         return APR_ENOMEM;
     }
     /* A priority queue's block has no position, and so no slot. */
-    atomic_init(&block->first, queue->by_priority ? 0 : queue_stamp(START));
+    atomic_init(&block->first, queue->by_priority ? 0 : START | QUEUE_PLACED | QUEUE_LAP);
     atomic_init(&queue->tail_block, block);
     atomic_init(&queue->head_block, block);
     atomic_init(&queue->tail, START | QUEUE_DIVERTED);
@@ -61,7 +61,7 @@ void queue_set_capacity(queue_t *queue, apr_size_t size)
 
 void queue_divert(queue_t *queue, bool diverted)
 {
-    /* Both pair with the acquire in queue_try_push(). */
+    /* Both pair with the acquire in queue_offer(). */
     if (diverted) {
         FETCH_OR(&queue->tail, QUEUE_DIVERTED, seq_cst);
     }
@@ -105,6 +105,9 @@ static bool extend(queue_t *queue)
         block = new_block(queue);
     }
     if (block && block != last) {
+        apr_uint64_t first = queue_position(LOAD(&last->first, relaxed)) + queue->block_slots * QUEUE_STEP;
+        apr_uint64_t lap = ~LOAD(&block->first, relaxed) & QUEUE_LAP;
+
         for (int offset = 0; offset < QUEUE_LOOKAHEAD; offset += CACHE_LINE) {
             prefetch_to_write(block->slots + offset);
         }
@@ -112,10 +115,8 @@ static bool extend(queue_t *queue)
         STORE(&block->next, NULL, relaxed);
         STORE(&last->next, block, relaxed);
         queue->pushed_before += queue->block_slots;
-        /* Release: these pair with queue_slot() and queue_claim(). */
-        STORE(&block->first,
-              LOAD(&last->first, relaxed) + queue->block_slots * QUEUE_STEP,
-              release);
+        /* Release: these pair with queue_find() and queue_claim(). */
+        STORE(&block->first, first | QUEUE_PLACED | lap, release);
         STORE(&queue->tail_block, block, release);
     }
     spin_unlock(&queue->lock);
@@ -165,38 +166,48 @@ void queue_trim(queue_t *queue)
     trim(queue, 0);
 }
 
-claim_e queue_claim_locked(queue_t *queue, apr_uint64_t tail, job_t job,
-                           int priority)
+static inline claim_e claim_in_heap(queue_t *queue, apr_uint64_t tail,
+                             const job_t *job, int priority)
 {
     claim_e claim = CLAIM_NO_MEMORY;
 
-    if (!queue->by_priority) {
-        return extend(queue) ? CLAIM_LOST : CLAIM_NO_MEMORY;
-    }
     spin_lock(&queue->lock);
     if (heap_reserve(&queue->heap)) {
         /* Seq_cst: see idle.c. */
         claim = CAS(&queue->tail, &tail, tail + QUEUE_STEP, seq_cst, relaxed)
                     ? CLAIM_WON
-                    : CLAIM_LOST;
+                    : CLAIM_UNTRIED;
     }
     if (claim == CLAIM_WON) {
-        heap_push(&queue->heap, &job, priority);
+        heap_push(&queue->heap, job, priority);
     }
     spin_unlock(&queue->lock);
     return claim;
 }
 
+/* As queue_claim(), in any queue. CLAIM_UNTRIED calls for another attempt. */
+static inline claim_e claim_anywhere(queue_t *queue, apr_uint64_t tail,
+                              const job_t *job, int priority)
+{
+    claim_e claim;
+
+    if (queue->by_priority) {
+        return claim_in_heap(queue, tail, job, priority);
+    }
+    claim = queue_claim(queue, tail, job, queue->timed);
+    return claim != CLAIM_UNTRIED || extend(queue) ? claim : CLAIM_NO_MEMORY;
+}
+
 /* Reading `head` stalls the consumers. If they are quick and the queue is
  * nearly full, a producer would come back for every few places that they free;
  * so it lets them get ahead, while they have plenty to do. */
-bool queue_has_room(queue_t *queue, apr_uint64_t tail, apr_int64_t capacity)
+static bool has_room(queue_t *queue, apr_uint64_t tail)
 {
     apr_uint64_t head = LOAD(&queue->head, relaxed);
     apr_int64_t length = queue_distance(head, tail);
-    apr_int64_t room = capacity - length;
+    apr_int64_t room = (apr_int64_t)LOAD(&queue->capacity, relaxed) - length;
 
-    STORE(&queue->head_seen, head, relaxed);
+    STORE(&queue->head_seen, queue_position(head), relaxed);
     if (room >= BRISK_ROOM && room < AMPLE_ROOM && length >= AMPLE_WORK) {
         spin_pause(HEAD_START_PAUSES);
     }
@@ -206,8 +217,9 @@ bool queue_has_room(queue_t *queue, apr_uint64_t tail, apr_int64_t capacity)
 /* A producer that adds a job every other pause has the cache line to itself,
  * and a second would only slow it. This processor is better given to a worker.
  */
-void queue_give_way(queue_t *queue, apr_uint64_t tail, unsigned *losses)
+static void give_way(queue_t *queue, unsigned *losses)
 {
+    apr_uint64_t tail = LOAD(&queue->tail, relaxed);
     unsigned pauses = spin_back_off(losses);
 
     if (queue_distance(tail, LOAD(&queue->tail, relaxed)) > pauses / 2) {
@@ -221,6 +233,29 @@ unsigned queue_back_off(unsigned losses)
 {
     spin_back_off(&losses);
     return losses;
+}
+
+bool queue_try_push(queue_t *queue, const job_t *job, int priority,
+                    claim_e offered)
+{
+    claim_e claim = offered;
+    unsigned losses = 0;
+
+    while (claim == CLAIM_LOST || claim == CLAIM_UNTRIED) {
+        apr_uint64_t tail;
+
+        if (claim == CLAIM_LOST) {
+            give_way(queue, &losses);
+        }
+        /* Acquire: as in queue_offer(). */
+        tail = LOAD(&queue->tail, acquire);
+        if (tail & QUEUE_DIVERTED
+            || (!queue_had_room(queue, tail) && !has_room(queue, tail))) {
+            return false;
+        }
+        claim = claim_anywhere(queue, tail, job, priority);
+    }
+    return claim == CLAIM_WON;
 }
 
 tpool_reason_e queue_push(queue_t *queue, const job_t *job, int priority,
@@ -237,9 +272,12 @@ tpool_reason_e queue_push(queue_t *queue, const job_t *job, int priority,
         if (queue_distance(head, tail) - queue_idle_in(head) >= limit) {
             return TPOOL_REASON_FULL;
         }
-        STORE(&queue->head_seen, head, relaxed);
-        claim = queue_claim(queue, tail, job, priority, &losses);
-    } while (claim == CLAIM_LOST);
+        STORE(&queue->head_seen, queue_position(head), relaxed);
+        claim = claim_anywhere(queue, tail, job, priority);
+        if (claim == CLAIM_LOST) {
+            give_way(queue, &losses);
+        }
+    } while (claim == CLAIM_LOST || claim == CLAIM_UNTRIED);
     return claim == CLAIM_WON ? TPOOL_REASON_NONE : TPOOL_REASON_NO_MEMORY;
 }
 
@@ -271,7 +309,7 @@ bool queue_take(queue_t *queue, job_t *job, bool oldest)
     if (queue->by_priority) {
         return pop_heap(queue, job, false, oldest);
     }
-    while (!queue_pop(queue, job, false)) {
+    while (!queue_pop(queue, job, false, queue->timed)) {
         if (queue_length(queue) == 0) {
             return false;
         }
@@ -286,31 +324,31 @@ typedef struct {
     apr_uint64_t at;
 } cursor_t;
 
-static ALWAYS_INLINE slot_t *slot_under(const queue_t *queue, cursor_t *cursor)
+static ALWAYS_INLINE spot_t spot_under(const queue_t *queue, cursor_t *cursor)
 {
-    slot_t *slot = queue_slot(queue, cursor->block, cursor->at);
+    spot_t spot;
 
-    while (!slot) {
+    while (!queue_find(queue, cursor->block, cursor->at, &spot)) {
         cursor->block = is_past(queue, cursor->block, cursor->at)
                             ? LOAD(&cursor->block->next, relaxed)
                             : cursor->block->previous;
-        slot = queue_slot(queue, cursor->block, cursor->at);
     }
-    return slot;
+    return spot;
 }
 
-/* Move the last `count` jobs before `end` up to it, over the slots that have
- * lost their stamps. */
+/* Move the last `count` jobs before `end` up to it, over the gaps, which are
+ * jobs of all zeroes. */
 static void close_gaps(const queue_t *queue, cursor_t end, apr_int64_t count)
 {
     cursor_t from = end;
-    job_t job;
+    job_t job = { 0 };
 
     while (count > 0) {
         from.at -= QUEUE_STEP;
-        if (queue_read(queue, slot_under(queue, &from), from.at, &job)) {
+        queue_read(spot_under(queue, &from), &job, queue->timed);
+        if (job.fn || job.arg) {
             end.at -= QUEUE_STEP;
-            queue_write(queue, slot_under(queue, &end), end.at, &job);
+            queue_write(spot_under(queue, &end), &job, queue->timed);
             count--;
         }
     }
@@ -326,18 +364,18 @@ static apr_size_t sweep_blocks(queue_t *queue, apr_uint64_t head,
     apr_size_t removed = 0;
 
     for (; length > 0 && !(verdict & SWEEP_STOP); length--) {
-        slot_t *slot = slot_under(queue, &cursor);
+        spot_t spot = spot_under(queue, &cursor);
         unsigned rounds = 0;
-        job_t job;
+        job_t job = { 0 };
 
-        prefetch_to_write((char *)slot + QUEUE_LOOKAHEAD);
-        while (!queue_read(queue, slot, cursor.at, &job)) {
+        prefetch_to_write((char *)spot.slot + QUEUE_LOOKAHEAD);
+        while (!queue_read(spot, &job, queue->timed)) {
             spin_yield(&rounds);
         }
         verdict = visit(&job, baton);
         cursor.at += QUEUE_STEP;
         if (verdict & SWEEP_REMOVE) {
-            STORE(&slot->stamp, 0, relaxed);
+            queue_write(spot, &(job_t){ 0 }, false);
             removed++;
             after_gaps = cursor;
         }

@@ -8,10 +8,10 @@
  *   tail   the next position to fill | DIVERTED
  *   head   the next position to take | idle workers | LOCKED
  *
- * A producer claims a position by advancing `tail`, fills the slot, then stamps
- * it with that position. A consumer copies a stamped slot and only then
- * advances `head`: a stale copy loses that race, and a preempted consumer holds
- * nothing.
+ * A producer claims a position by advancing `tail`, and then fills the slot. A
+ * slot is full when its lap, one bit, is the block's, which flips with each use
+ * of the block. A consumer copies a full slot and only then advances `head`: a
+ * stale copy loses that race, and a preempted consumer holds nothing.
  *
  * An idle worker takes a job and stops being idle in one step, so "queued jobs
  * minus idle workers" is exact at every instant. Admission rests on that.
@@ -35,6 +35,8 @@
 #define QUEUE_DIVERTED ((apr_uint64_t)1)
 #define QUEUE_LOCKED ((apr_uint64_t)1)
 #define QUEUE_IDLE ((apr_uint64_t)2)
+#define QUEUE_LAP ((apr_uint64_t)1)
+#define QUEUE_PLACED ((apr_uint64_t)2)
 
 /* A producer asks for cache lines this many bytes ahead of its slot. Consumers
  * had them last, and each compare-and-swap waits for the stores before it, so
@@ -42,25 +44,24 @@
 #define QUEUE_LOOKAHEAD 1024
 
 typedef struct {
-    atomic_u64 stamp;
-    _Atomic(tpool_task_fn) fn;
+    atomic_u64 fn; /* shifted left, which loses only a sign bit | LAP */
     _Atomic(void *) arg;
     _Atomic apr_time_t submitted[]; /* one, in a timed queue */
 } slot_t;
 
 typedef struct block_t block_t;
 struct block_t {
-    atomic_u64 first; /* the stamp of its first slot; 0 in a fresh page */
+    atomic_u64 first; /* its first position | PLACED | LAP; 0 in a fresh page */
     _Atomic(block_t *) next;
     block_t *previous;
-    _Alignas(slot_t) char slots[];
+    _Alignas(2 * sizeof(atomic_u64)) char slots[];
 };
 
 typedef struct {
     /* Producers'. */
     _Alignas(2 * CACHE_LINE) atomic_u64 tail;
     _Atomic(block_t *) tail_block;
-    atomic_u64 head_seen; /* at or behind `head`; saves reading its line */
+    atomic_u64 head_seen; /* a position at or behind `head`, to spare its line */
 
     /* Consumers'. */
     _Alignas(2 * CACHE_LINE) atomic_u64 head;
@@ -114,29 +115,30 @@ apr_uint64_t queue_pushed(queue_t *queue);
 
 typedef enum {
     CLAIM_WON,
-    CLAIM_LOST,
+    CLAIM_LOST,    /* to another producer */
+    CLAIM_UNTRIED, /* there is something to see to first */
     CLAIM_NO_MEMORY
 } claim_e;
 
+/* Push without the pool's lock, if the queue is not diverted and has room
+ * whatever its workers are doing. `offered` is from queue_offer(). */
+bool queue_try_push(queue_t *queue, const job_t *job, int priority,
+                    claim_e offered);
+
 /* The slow parts of the inline functions below. */
-claim_e queue_claim_locked(queue_t *queue, apr_uint64_t tail, job_t job,
-                           int priority);
-bool queue_has_room(queue_t *queue, apr_uint64_t tail, apr_int64_t capacity);
-void queue_give_way(queue_t *queue, apr_uint64_t tail, unsigned *losses);
 __attribute__((cold)) unsigned queue_back_off(unsigned losses);
 void queue_advance(queue_t *queue);
 bool queue_pop_locked(queue_t *queue, job_t *job, bool idle);
 
-/* Never 0, so a fresh page holds no stamp. */
-static inline apr_uint64_t queue_stamp(apr_uint64_t word)
+static inline apr_uint64_t queue_position(apr_uint64_t word)
 {
-    return word | (QUEUE_STEP - 1);
+    return word - word % QUEUE_STEP;
 }
 
 /* How many positions `to` is past `from`. */
 static inline apr_int64_t queue_distance(apr_uint64_t from, apr_uint64_t to)
 {
-    return (apr_int64_t)(queue_stamp(to) - queue_stamp(from)) >> QUEUE_SHIFT;
+    return (apr_int64_t)(to - queue_position(from)) >> QUEUE_SHIFT;
 }
 
 static inline apr_uint32_t queue_idle_in(apr_uint64_t head)
@@ -168,100 +170,107 @@ static inline void queue_add_idle(queue_t *queue, int change)
     FETCH_ADD(&queue->head, (apr_uint64_t)change * QUEUE_IDLE, seq_cst);
 }
 
-/* The slot for a position, or NULL if it is not in this block. */
-static inline slot_t *queue_slot(const queue_t *queue, block_t *block,
-                                 apr_uint64_t word)
+/* A slot, and a word whose LAP is that of its block. */
+typedef struct {
+    slot_t *slot;
+    apr_uint64_t lap;
+} spot_t;
+
+/* Find the slot for a position. False if it is not in this block. */
+static inline bool queue_find(const queue_t *queue, block_t *block,
+                              apr_uint64_t word, spot_t *spot)
 {
     /* Acquire: pairs with the release in queue.c's extend(). */
     apr_uint64_t first = LOAD(&block->first, acquire);
     apr_uint64_t index = (apr_uint64_t)queue_distance(first, word);
 
-    if (UNLIKELY(index >= queue->block_slots || !first)) {
-        return NULL;
-    }
-    return (slot_t *)(block->slots + index * queue->slot_size);
-}
-
-static inline void queue_write(const queue_t *queue, slot_t *slot,
-                               apr_uint64_t word, const job_t *job)
-{
-    STORE(&slot->fn, job->fn, relaxed);
-    STORE(&slot->arg, job->arg, relaxed);
-    if (UNLIKELY(queue->timed)) {
-        STORE(slot->submitted, job->submitted, relaxed);
-    }
-    /* Release: pairs with the acquire in queue_read(). */
-    STORE(&slot->stamp, queue_stamp(word), release);
-}
-
-static inline bool queue_read(const queue_t *queue, slot_t *slot,
-                              apr_uint64_t word, job_t *job)
-{
-    /* Acquire: pairs with the release in queue_write(). */
-    if (LOAD(&slot->stamp, acquire) != queue_stamp(word)) {
+    if (UNLIKELY(index >= queue->block_slots) || UNLIKELY(!first)) {
         return false;
     }
-    job->fn = LOAD(&slot->fn, relaxed);
-    job->arg = LOAD(&slot->arg, relaxed);
-    job->submitted =
-        UNLIKELY(queue->timed) ? LOAD(slot->submitted, relaxed) : 0;
+    *spot = (spot_t){ (slot_t *)(block->slots + index * queue->slot_size),
+                      first };
     return true;
 }
 
-/* Put a job at the position `tail`, unless another producer does first. */
+static inline void queue_write(spot_t spot, const job_t *job, bool timed)
+{
+    STORE(&spot.slot->arg, job->arg, relaxed);
+    if (UNLIKELY(timed)) {
+        STORE(spot.slot->submitted, job->submitted, relaxed);
+    }
+    /* Release: pairs with the acquire in queue_read(). */
+    STORE(&spot.slot->fn,
+          (apr_uint64_t)(apr_uintptr_t)job->fn * 2 + (spot.lap & QUEUE_LAP),
+          release);
+}
+
+/* False if the slot is not yet full. */
+static inline bool queue_read(spot_t spot, job_t *job, bool timed)
+{
+    /* Acquire: pairs with the release in queue_write(). */
+    apr_uint64_t fn = LOAD(&spot.slot->fn, acquire);
+
+    if (UNLIKELY((fn ^ spot.lap) & QUEUE_LAP)) {
+        return false;
+    }
+    job->fn = (tpool_task_fn)(apr_uintptr_t)((apr_int64_t)fn >> 1);
+    job->arg = LOAD(&spot.slot->arg, relaxed);
+    if (UNLIKELY(timed)) {
+        job->submitted = LOAD(spot.slot->submitted, relaxed);
+    }
+    return true;
+}
+
+/* Put a job at the position `tail`, if the last block has it, unless another
+ * producer does first. */
 static ALWAYS_INLINE claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
-                                         const job_t *job, int priority,
-                                         unsigned *losses)
+                                         const job_t *job, bool timed)
 {
     /* Acquire: pairs with the release in queue.c's extend(). */
     block_t *block = LOAD(&queue->tail_block, acquire);
-    slot_t *slot = queue_slot(queue, block, tail);
+    spot_t spot;
 
-    if (UNLIKELY(!slot)) {
-        return queue_claim_locked(queue, tail, *job, priority);
+    if (!queue_find(queue, block, tail, &spot)) {
+        return CLAIM_UNTRIED;
     }
     /* Seq_cst: see idle.c. */
     if (UNLIKELY(
             !CAS(&queue->tail, &tail, tail + QUEUE_STEP, seq_cst, relaxed))) {
-        queue_give_way(queue, tail, losses);
         return CLAIM_LOST;
     }
-    queue_write(queue, slot, tail, job);
-    if ((char *)slot < (char *)block + queue->block_size - QUEUE_LOOKAHEAD) {
-        prefetch_to_write((char *)slot + QUEUE_LOOKAHEAD);
+    queue_write(spot, job, timed);
+    if (LIKELY((char *)spot.slot - (char *)block
+               < PAGES_MIN_SIZE - QUEUE_LOOKAHEAD)) {
+        prefetch_to_write((char *)spot.slot + QUEUE_LOOKAHEAD);
     }
     return CLAIM_WON;
 }
 
-/* Push without the pool's lock, if the queue is not diverted and has room
- * whatever its workers are doing. */
-static ALWAYS_INLINE bool queue_try_push(queue_t *queue, const job_t *job,
-                                         int priority)
+/* Whether the position `tail` is within the capacity, as far as is known. */
+static inline bool queue_had_room(queue_t *queue, apr_uint64_t tail)
 {
-    unsigned losses = 0;
-    claim_e claim;
+    return (tail - LOAD(&queue->head_seen, relaxed)) >> QUEUE_SHIFT
+           < LOAD(&queue->capacity, relaxed);
+}
 
-    do {
-        /* Acquire: pairs with queue_divert(), which follows a new capacity. */
-        apr_uint64_t tail = LOAD(&queue->tail, acquire);
-        apr_uint64_t capacity = LOAD(&queue->capacity, relaxed);
-        apr_uint64_t head = LOAD(&queue->head_seen, relaxed);
+/* The common case of queue_try_push(), which calls nothing, so that its caller
+ * has no registers to save. */
+static ALWAYS_INLINE claim_e queue_offer(queue_t *queue, tpool_task_fn fn,
+                                         void *arg)
+{
+    /* Acquire: pairs with queue_divert(), which follows a new capacity. */
+    apr_uint64_t tail = LOAD(&queue->tail, acquire);
 
-        if (UNLIKELY(tail & QUEUE_DIVERTED)) {
-            return false;
-        }
-        if (UNLIKELY((apr_uint64_t)queue_distance(head, tail) >= capacity)
-            && !queue_has_room(queue, tail, (apr_int64_t)capacity)) {
-            return false;
-        }
-        claim = queue_claim(queue, tail, job, priority, &losses);
-    } while (UNLIKELY(claim == CLAIM_LOST));
-    return claim == CLAIM_WON;
+    if (UNLIKELY(tail & QUEUE_DIVERTED) || UNLIKELY(queue->timed)
+        || UNLIKELY(!queue_had_room(queue, tail))) {
+        return CLAIM_UNTRIED;
+    }
+    return queue_claim(queue, tail, &(job_t){ fn, arg, 0 }, false);
 }
 
 /* Take the next job. An `idle` caller stops being idle if it gets one. False
- * also if the next slot is claimed but not yet filled. */
-static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle)
+ * also if the next slot is claimed but not yet filled. `timed` is the queue's. */
+static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle, bool timed)
 {
     unsigned losses = 0;
 
@@ -270,19 +279,18 @@ static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle)
         apr_uint64_t head = LOAD(&queue->head, acquire);
         /* Acquire: pairs with the release in queue_advance(). */
         block_t *block = LOAD(&queue->head_block, acquire);
-        slot_t *slot;
+        spot_t spot;
 
         if (UNLIKELY(head & QUEUE_LOCKED)) {
             return queue_pop_locked(queue, job, idle);
         }
-        slot = queue_slot(queue, block, head);
-        if (UNLIKELY(!slot)) {
+        if (!queue_find(queue, block, head, &spot)) {
             if (!LOAD(&block->next, relaxed)) {
                 return false;
             }
             queue_advance(queue);
         }
-        else if (!queue_read(queue, slot, head, job)) {
+        else if (!queue_read(spot, job, timed)) {
             return false;
         }
         /* Seq_cst: see pool_made_room(). It also releases the slot to

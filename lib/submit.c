@@ -236,8 +236,7 @@ static apr_status_t turn_away(tpool_t *tp, const job_t *job,
     return APR_SUCCESS;
 }
 
-/* The job is passed by value so that the fast path keeps it in registers.
- * `held` is NULL, or a reference that the submitter has yet to be given. */
+/* `held` is NULL, or a reference that the submitter has yet to be given. */
 static __attribute__((noinline)) apr_status_t
 submit_locked(tpool_t *tp, job_t job, int priority, tpool_future_t *held)
 {
@@ -283,21 +282,34 @@ submit_locked(tpool_t *tp, job_t job, int priority, tpool_future_t *held)
     return status;
 }
 
+/* After queue_offer() has failed. */
+static __attribute__((noinline)) apr_status_t
+submit_slowly(tpool_t *tp, tpool_task_fn fn, void *arg, int priority,
+              tpool_future_t *held, claim_e offered)
+{
+    job_t job = { fn, arg, tp->queue.timed ? tpool_now() : 0 };
+
+    if (!queue_try_push(&tp->queue, &job, priority, offered)) {
+        return submit_locked(tp, job, priority, held);
+    }
+    idle_announce(tp);
+    return APR_SUCCESS;
+}
+
 static ALWAYS_INLINE apr_status_t submit(tpool_t *tp, tpool_task_fn fn,
                                          void *arg, int priority,
                                          tpool_future_t *held, bool returning)
 {
-    apr_time_t now = UNLIKELY(tp->queue.timed) ? tpool_now() : 0;
+    claim_e claim = queue_offer(&tp->queue, fn, arg);
 
-    if (LIKELY(
-            queue_try_push(&tp->queue, &(job_t){ fn, arg, now }, priority))) {
-        /* A returning worker takes a lone job sooner than one that it wakes. */
-        if (!returning || queue_length(&tp->queue) > 1) {
-            idle_announce(tp);
-        }
-        return APR_SUCCESS;
+    if (UNLIKELY(claim != CLAIM_WON)) {
+        return submit_slowly(tp, fn, arg, priority, held, claim);
     }
-    return submit_locked(tp, (job_t){ fn, arg, now }, priority, held);
+    /* A returning worker takes a lone job sooner than one that it wakes. */
+    if (!returning || queue_length(&tp->queue) > 1) {
+        idle_announce(tp);
+    }
+    return APR_SUCCESS;
 }
 
 apr_status_t tpool_execute(tpool_t *tp, tpool_task_fn fn, void *arg)

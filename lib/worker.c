@@ -36,13 +36,12 @@ static apr_status_t call_watched(worker_t *worker, tpool_task_t task,
 }
 
 static ALWAYS_INLINE apr_status_t call(worker_t *worker, tpool_task_t task,
-                                       void **result)
+                                       void **result, bool watched)
 {
     apr_status_t status;
 
     worker->has_job = true;
-    status = UNLIKELY(worker->pool->watched)
-                 ? call_watched(worker, task, result)
+    status = UNLIKELY(watched) ? call_watched(worker, task, result)
                  : task.fn(task.arg, result);
     worker->has_job = false;
     if (UNLIKELY(worker->runner.armed)) {
@@ -53,9 +52,12 @@ static ALWAYS_INLINE apr_status_t call(worker_t *worker, tpool_task_t task,
 
 static inline void count(worker_t *worker, apr_status_t status)
 {
-    tally_add(&worker->tally.outcomes[status == APR_SUCCESS ? OUTCOME_COMPLETED
-                                                            : OUTCOME_FAILED],
-              1);
+    if (LIKELY(status == APR_SUCCESS)) {
+        tally_add(&worker->tally.outcomes[OUTCOME_COMPLETED], 1);
+    }
+    else {
+        tally_add(&worker->tally.outcomes[OUTCOME_FAILED], 1);
+    }
 }
 
 static void finish_future(worker_t *worker, tpool_future_t *future,
@@ -126,7 +128,7 @@ static inline tpool_future_t *follow_on(worker_t *worker,
     return future;
 }
 
-static void run_future(worker_t *worker)
+static __attribute__((noinline)) void run_future(worker_t *worker)
 {
     tpool_future_t *future = worker->job.arg;
     tpool_future_t *next = future;
@@ -141,7 +143,7 @@ static void run_future(worker_t *worker)
     do {
         future = next;
         result = NULL;
-        status = call(worker, future->task, &result);
+        status = call(worker, future->task, &result, worker->pool->watched);
         /* Other cores have had these meanwhile: fetch them all at once. */
         prefetch_to_write(&worker->pool->queue.head);
         prefetch_to_write(future);
@@ -150,16 +152,43 @@ static void run_future(worker_t *worker)
     finish_future(worker, future, status, result);
 }
 
-static ALWAYS_INLINE bool next_job(worker_t *worker, tpool_t *tp)
+static inline void took_job(worker_t *worker, tpool_t *tp)
 {
-    if (UNLIKELY(LOAD(&tp->shedding, relaxed)
-                 || !queue_pop(&tp->queue, &worker->job, worker->idle))
-        && !idle_await_job(worker)) {
+    worker->streak++;
+    pool_made_room(tp);
+}
+
+/* Run the job in hand, which has no future, and those like it that follow.
+ * Returns whether it has taken one that has a future. */
+static ALWAYS_INLINE bool run_plain(worker_t *worker, tpool_t *tp, bool watched)
+{
+    do {
+        void *result = NULL;
+
+        count(worker, call(worker, (tpool_task_t){ worker->job.fn, worker->job.arg }, &result, watched));
+        if (UNLIKELY(LOAD(&tp->shedding, relaxed)
+                     || !queue_pop(&tp->queue, &worker->job, false,
+                                   watched && tp->queue.timed))) {
+            return false;
+        }
+        took_job(worker, tp);
+    } while (LIKELY(worker->job.fn));
+    return true;
+}
+
+/* An empty task costs a few dozen instructions, so each one counts here. */
+static __attribute__((noinline)) bool run_unwatched(worker_t *worker)
+{
+    return run_plain(worker, worker->pool, false);
+}
+
+static bool next_job(worker_t *worker, bool look)
+{
+    if (!(look && idle_poll(worker)) && !idle_await_job(worker)) {
         return false;
     }
     worker->idle = false;
-    worker->streak++;
-    pool_made_room(tp);
+    took_job(worker, worker->pool);
     return true;
 }
 
@@ -170,19 +199,16 @@ static __attribute__((noinline)) void work(worker_t *worker)
     if (tp->hooks.thread_start) {
         tp->hooks.thread_start(tp->hooks.baton);
     }
-    if (worker->idle && !next_job(worker, tp)) {
-        return;
-    }
-    do {
-        if (worker->job.fn) {
-            void *result = NULL;
-
-            count(worker, call(worker, job_task(&worker->job), &result));
-        }
-        else {
+    for (bool busy = !worker->idle || next_job(worker, true); busy;) {
+        if (!worker->job.fn) {
             run_future(worker);
+            busy = next_job(worker, true);
         }
-    } while (next_job(worker, tp));
+        else if (!(tp->watched ? run_plain(worker, tp, true)
+                               : run_unwatched(worker))) {
+            busy = next_job(worker, false);
+        }
+    }
 }
 
 void worker_retire(worker_t *worker)
