@@ -33,6 +33,7 @@ libtpool_la_SOURCES = \
 	courier.c \
 	error.c \
 	future.c future.h future_callback.c future_run.c future_wait.c \
+	future_word.h \
 	heap.c heap.h \
 	idle.c \
 	invoke.c \

@@ -1,29 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cache.h"
 
-#include "spin.h"
-
 #include <pthread.h>
-#include <stdlib.h>
 
 /* Blocks in a full magazine, and magazines of each size in the depot. */
 #define MAGAZINE SLAB_BLOCKS
 #define SHELVES 32
 
-/* A kept block would hide its misuse from AddressSanitizer. */
-#ifdef __SANITIZE_ADDRESS__
-#define ENABLED false
-#else
-#define ENABLED true
-#endif
-
-typedef struct {
-    spare_t *open;
-    spare_t *full;
-    unsigned room; /* in `open`; 0 also until it is first used */
-} bin_t;
-
-static _Thread_local bin_t bins[SLAB_BINS];
+_Thread_local bin_t cache_bins[SLAB_BINS];
 
 /* It has no lock, which fork() could leave held. */
 static _Atomic(spare_t *) depot[SLAB_BINS][SHELVES];
@@ -62,11 +46,11 @@ static void empty_bins(void *unused)
 {
     (void)unused;
     for (unsigned bin = 0; bin < SLAB_BINS; bin++) {
-        if (bins[bin].open || bins[bin].full) {
-            slab_give(bins[bin].open, bin);
-            slab_give(bins[bin].full, bin);
+        if (cache_bins[bin].open || cache_bins[bin].full) {
+            slab_give(cache_bins[bin].open, bin);
+            slab_give(cache_bins[bin].full, bin);
         }
-        bins[bin] = (bin_t){ 0 };
+        cache_bins[bin] = (bin_t){ 0 };
     }
 }
 
@@ -94,20 +78,10 @@ static __attribute__((destructor)) void unload(void)
 /* Whether this thread's bins will be emptied when it ends. */
 static bool may_keep(void)
 {
-    return have_key && pthread_setspecific(at_thread_exit, bins) == 0;
+    return have_key && pthread_setspecific(at_thread_exit, cache_bins) == 0;
 }
 
-static inline void *pop(bin_t *own)
-{
-    spare_t *spare = own->open;
-
-    own->open = spare->next;
-    own->room++;
-    prefetch_to_write(own->open);
-    return spare;
-}
-
-static __attribute__((noinline)) void *reload_and_pop(bin_t *own, unsigned bin)
+void *cache_reload_and_pop(bin_t *own, unsigned bin)
 {
     unsigned count = MAGAZINE;
     spare_t *magazine = own->full ? own->full : withdraw(bin);
@@ -120,47 +94,22 @@ static __attribute__((noinline)) void *reload_and_pop(bin_t *own, unsigned bin)
         return magazine;
     }
     *own = (bin_t){ .open = magazine, .room = MAGAZINE - count };
-    return pop(own);
-}
-
-void *cache_take(unsigned bin)
-{
-    bin_t *own = thread_own(&bins[bin]);
-
-    if (!ENABLED) {
-        return malloc(SLAB_BLOCK_SIZE(bin));
-    }
-    return LIKELY(own->open) ? pop(own) : reload_and_pop(own, bin);
+    return cache_pop(own);
 }
 
 /* Replace a full magazine with an empty one, if blocks may be kept. */
-static __attribute__((noinline)) bool make_room(bin_t *own, unsigned bin)
+void cache_make_room_and_push(bin_t *own, void *block, unsigned bin)
 {
+    spare_t *spare = block;
+
     if (!may_keep()) {
-        return false;
+        spare->next = NULL;
+        slab_give(spare, bin);
+        return;
     }
     if (own->full) {
         deposit(own->full, bin);
     }
     *own = (bin_t){ .full = own->open, .room = MAGAZINE };
-    return true;
-}
-
-void cache_give(void *block, unsigned bin)
-{
-    bin_t *own = thread_own(&bins[bin]);
-    spare_t *spare = block;
-
-    if (!ENABLED || bin == 0) {
-        free(block);
-        return;
-    }
-    if (UNLIKELY(own->room == 0) && !make_room(own, bin)) {
-        spare->next = NULL;
-        slab_give(spare, bin);
-        return;
-    }
-    spare->next = own->open;
-    own->open = spare;
-    own->room--;
+    cache_push(own, spare);
 }

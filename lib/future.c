@@ -5,14 +5,6 @@
 
 #include <limits.h>
 
-#define NO_PHASE FUTURE_PHASE
-
-#define BIN SLAB_BIN(sizeof(tpool_future_t))
-
-/* Futures made in a row go to different workers at once. */
-_Static_assert(sizeof(void *) < 8 || SLAB_BLOCK_SIZE(BIN) + 8 == CACHE_LINE,
-               "a future has one cache line, to itself");
-
 /* Complete futures whose listeners this thread has yet to call. */
 typedef struct {
     tpool_future_t *first;
@@ -22,34 +14,9 @@ typedef struct {
 
 static _Thread_local due_t due;
 
-static tpool_future_t *allocate(const tpool_task_t *task, future_phase_e phase,
-                                apr_uint32_t references)
-{
-    tpool_future_t *future = cache_take(BIN);
-
-    if (future) {
-        *future = (tpool_future_t){
-            .word = phase, .references = references, .bin = BIN, .task = *task
-        };
-    }
-    return future;
-}
-
 tpool_future_t *future_create(tpool_task_fn fn, void *arg)
 {
-    return allocate(&(tpool_task_t){ fn, arg }, FUTURE_LOOSE, 1);
-}
-
-tpool_future_t *future_create_queued(tpool_t *tp, const tpool_task_t *task)
-{
-    tpool_future_t *future = allocate(task, FUTURE_QUEUED, 2);
-
-    if (future) {
-        future->pool = tp;
-        future->spin = pool_allows_spin(tp);
-        future->crowded = LOAD(&tp->crowded, relaxed) != 0;
-    }
-    return future;
+    return future_create_in(FUTURE_LOOSE, (tpool_task_t){ fn, arg }, 1);
 }
 
 apr_status_t tpool_future_create(tpool_future_t **future, tpool_task_fn fn,
@@ -100,7 +67,7 @@ void tpool_future_release(tpool_future_t *future)
     release_complete(future);
 }
 
-static __attribute__((noinline)) apr_uint32_t await_word(tpool_future_t *future,
+apr_uint32_t future_await_word(tpool_future_t *future,
                                                          apr_uint32_t unwanted)
 {
     unsigned rounds = 0;
@@ -113,104 +80,10 @@ static __attribute__((noinline)) apr_uint32_t await_word(tpool_future_t *future,
     return word;
 }
 
-/* The word, once it is not locked and not in an unwanted phase. */
-static inline apr_uint32_t steady(tpool_future_t *future, apr_uint32_t unwanted)
-{
-    apr_uint32_t word = future_observe(future);
-
-    return UNLIKELY(word & FUTURE_LOCKED || (word & FUTURE_PHASE) == unwanted)
-               ? await_word(future, unwanted)
-               : word;
-}
-
-/* Change the word, unless it has changed from `word`. */
-static inline bool replace(tpool_future_t *future, apr_uint32_t word,
-                           apr_uint32_t to)
-{
-    /* The last to let go may have changed it since. Release and acq_rel: pair
-     * with future_observe(), and with the last change. */
-    if (future_is_private(future) && LOAD(&future->word, relaxed) == word) {
-        STORE(&future->word, to, release);
-        return true;
-    }
-    return CAS(&future->word, &word, to, acq_rel, relaxed);
-}
-
-/* Replace the phase `from` with other bits. */
-static inline bool move(tpool_future_t *future, future_phase_e from,
-                        apr_uint32_t to)
-{
-    for (;;) {
-        apr_uint32_t word = steady(future, FUTURE_SETTLING);
-
-        if ((word & FUTURE_PHASE) != from) {
-            return false;
-        }
-        if (replace(future, word, (word & ~FUTURE_PHASE) | to)) {
-            return true;
-        }
-    }
-}
-
-bool future_move(tpool_future_t *future, future_phase_e from, future_phase_e to)
-{
-    return move(future, from, to);
-}
-
-bool future_lock(tpool_future_t *future, future_phase_e phase)
-{
-    return move(future, phase, phase | FUTURE_LOCKED);
-}
-
-/* Lock a future in any pending phase but one. Returns its phase, which is a
- * state if it is complete and so not locked. */
-static inline future_phase_e lock_pending(tpool_future_t *future,
-                                          apr_uint32_t unwanted)
-{
-    apr_uint32_t word;
-
-    do {
-        word = steady(future, unwanted);
-    } while (!future_word_is_complete(word)
-             && !replace(future, word, word | FUTURE_LOCKED));
-    return (future_phase_e)(word & FUTURE_PHASE);
-}
-
-void future_unlock(tpool_future_t *future, future_phase_e to)
-{
-    apr_uint32_t word = LOAD(&future->word, relaxed);
-
-    /* Release: pairs with future_observe(). */
-    STORE(&future->word, (word & ~(FUTURE_PHASE | FUTURE_LOCKED)) | to,
-          release);
-}
-
 void future_hand_on(tpool_future_t *future, future_phase_e to)
 {
-    lock_pending(future, NO_PHASE);
+    future_lock_pending(future, FUTURE_NO_PHASE);
     future_unlock(future, to);
-}
-
-bool future_listen(tpool_future_t *future, listener_t *listener)
-{
-    future_phase_e phase = lock_pending(future, NO_PHASE);
-    listener_t *first;
-
-    if (future_word_is_complete(phase)) {
-        return false;
-    }
-    first = future->listeners;
-    if (first) {
-        listener->next = first;
-        listener->previous = first->previous;
-        first->previous->next = listener;
-        first->previous = listener;
-    }
-    else {
-        future->listeners = listener->next = listener->previous = listener;
-    }
-    future_unlock(future, phase);
-    return true;
 }
 
 static inline void unlink_listener(tpool_future_t *future, listener_t *listener)
@@ -228,7 +101,7 @@ static inline void unlink_listener(tpool_future_t *future, listener_t *listener)
 
 static bool unlisten(tpool_future_t *future, listener_t *listener)
 {
-    future_phase_e phase = lock_pending(future, NO_PHASE);
+    future_phase_e phase = future_lock_pending(future, FUTURE_NO_PHASE);
 
     if (future_word_is_complete(phase)) {
         return false;
@@ -356,7 +229,7 @@ static inline void tell(tpool_future_t *future, bool waiters, bool release,
 void future_publish(tpool_future_t *future, tpool_future_state_e state,
                     apr_status_t status, void *result)
 {
-    lock_pending(future, NO_PHASE);
+    future_lock_pending(future, FUTURE_NO_PHASE);
     tell(future, set_outcome(future, state, status, result), false, NULL);
 }
 
@@ -418,7 +291,7 @@ static ALWAYS_INLINE bool preempt(tpool_future_t *future,
                                   apr_status_t status, void *result,
                                   bool release)
 {
-    future_phase_e phase = lock_pending(future, FUTURE_SETTLING);
+    future_phase_e phase = future_lock_pending(future, FUTURE_SETTLING);
     tpool_task_t task = { 0 };
     tpool_drop_fn on_drop = NULL;
     void *baton = NULL;
@@ -449,7 +322,7 @@ static ALWAYS_INLINE bool preempt(tpool_future_t *future,
         else {
             runner_interrupt(future->runner);
         }
-        lock_pending(future, NO_PHASE);
+        future_lock_pending(future, FUTURE_NO_PHASE);
     }
     tell(future, set_outcome(future, state, status, result), release, NULL);
     if (on_drop) {

@@ -17,6 +17,9 @@
 #define AMPLE_ROOM 512
 #define AMPLE_WORK 4096
 #define HEAD_START_PAUSES 128
+/* For queue_back_off(): about 100 us in all. */
+#define MOST_LOOKS 16
+#define STAND_BACK_PAUSES 256
 
 apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf)
 {
@@ -227,11 +230,23 @@ static void give_way(queue_t *queue, unsigned *losses)
     }
 }
 
-/* Keep this out of the worker's loop: see "Unbounded queue, a million" in
- * docs/performance.md. */
-unsigned queue_back_off(unsigned losses)
+/* So it is with consumers. While others take a job every other pause, this one
+ * only looks, and seldom: each look costs them two transfers of the line. */
+unsigned queue_back_off(queue_t *queue, apr_uint64_t head, unsigned losses)
 {
-    spin_back_off(&losses);
+    unsigned pauses = spin_back_off(&losses);
+
+    for (int looks = 0; looks < MOST_LOOKS; looks++) {
+        apr_uint64_t before = head;
+
+        head = LOAD(&queue->head, relaxed);
+        if (queue_distance(before, head) <= pauses / 4) {
+            break;
+        }
+        pauses = STAND_BACK_PAUSES;
+        sched_yield();
+        spin_pause(pauses);
+    }
     return losses;
 }
 

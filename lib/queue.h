@@ -126,7 +126,7 @@ bool queue_try_push(queue_t *queue, const job_t *job, int priority,
                     claim_e offered);
 
 /* The slow parts of the inline functions below. */
-__attribute__((cold)) unsigned queue_back_off(unsigned losses);
+__attribute__((cold)) unsigned queue_back_off(queue_t *queue, apr_uint64_t head, unsigned losses);
 void queue_advance(queue_t *queue);
 bool queue_pop_locked(queue_t *queue, job_t *job, bool idle);
 
@@ -301,7 +301,7 @@ static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle, bool 
             return true;
         }
         else {
-            losses = queue_back_off(losses);
+            losses = queue_back_off(queue, head, losses);
         }
     }
 }

@@ -10,6 +10,8 @@
 #include <stdbool.h>
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+/* For a variable that files share, which is otherwise reached through a table. */
+#define HIDDEN __attribute__((visibility("hidden")))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -33,6 +35,11 @@ static inline void spin_pause(unsigned count)
         __asm__ volatile("" ::: "memory");
 #endif
     }
+#ifdef __x86_64__
+    /* A processor that guesses the loop is over runs ahead and fetches the very
+     * line that this thread means to leave alone, once for every pause. */
+    __builtin_ia32_lfence();
+#endif
 }
 
 /* Start to take a cache line from whichever core has it. It never faults. */

@@ -282,46 +282,53 @@ submit_locked(tpool_t *tp, job_t job, int priority, tpool_future_t *held)
     return status;
 }
 
-/* After queue_offer() has failed. */
-static __attribute__((noinline)) apr_status_t
-submit_slowly(tpool_t *tp, tpool_task_fn fn, void *arg, int priority,
-              tpool_future_t *held, claim_e offered)
+/* A returning worker takes a lone job sooner than one that it wakes. */
+static inline apr_status_t announce(tpool_t *tp, bool returning)
 {
-    job_t job = { fn, arg, tp->queue.timed ? tpool_now() : 0 };
-
-    if (!queue_try_push(&tp->queue, &job, priority, offered)) {
-        return submit_locked(tp, job, priority, held);
-    }
-    idle_announce(tp);
-    return APR_SUCCESS;
-}
-
-static ALWAYS_INLINE apr_status_t submit(tpool_t *tp, tpool_task_fn fn,
-                                         void *arg, int priority,
-                                         tpool_future_t *held, bool returning)
-{
-    claim_e claim = queue_offer(&tp->queue, fn, arg);
-
-    if (UNLIKELY(claim != CLAIM_WON)) {
-        return submit_slowly(tp, fn, arg, priority, held, claim);
-    }
-    /* A returning worker takes a lone job sooner than one that it wakes. */
     if (!returning || queue_length(&tp->queue) > 1) {
         idle_announce(tp);
     }
     return APR_SUCCESS;
 }
 
+/* `offered` is from queue_offer(), or CLAIM_UNTRIED. */
+static ALWAYS_INLINE apr_status_t push(tpool_t *tp, job_t job, int priority,
+              tpool_future_t *held, claim_e offered, bool returning)
+{
+    job.submitted = tp->queue.timed ? tpool_now() : 0;
+    return queue_try_push(&tp->queue, &job, priority, offered)
+               ? announce(tp, returning)
+               : submit_locked(tp, job, priority, held);
+}
+
+static __attribute__((noinline)) apr_status_t
+submit_slowly(tpool_t *tp, tpool_task_fn fn, void *arg, int priority,
+              tpool_future_t *held, claim_e offered)
+{
+    return push(tp, (job_t){ fn, arg, 0 }, priority, held, offered, false);
+}
+
+static ALWAYS_INLINE apr_status_t submit(tpool_t *tp, tpool_task_fn fn,
+                                         void *arg, int priority,
+                                         tpool_future_t *held)
+{
+    claim_e claim = queue_offer(&tp->queue, fn, arg);
+
+    return LIKELY(claim == CLAIM_WON)
+               ? announce(tp, false)
+               : submit_slowly(tp, fn, arg, priority, held, claim);
+}
+
 apr_status_t tpool_execute(tpool_t *tp, tpool_task_fn fn, void *arg)
 {
-    return fn ? submit(tp, fn, arg, 0, NULL, false) : APR_EINVAL;
+    return fn ? submit(tp, fn, arg, 0, NULL) : APR_EINVAL;
 }
 
 static void submit_loose(tpool_t *tp, tpool_future_t *future,
                          const tpool_task_t *task, bool returning)
 {
     if (adopt(tp, future, task)) {
-        submit(tp, NULL, future, 0, NULL, returning);
+        push(tp, (job_t){ NULL, future, 0 }, 0, NULL, CLAIM_UNTRIED, returning);
     }
     else {
         tpool_future_release(future);
@@ -339,30 +346,21 @@ void pool_submit_step(tpool_t *tp, tpool_future_t *future, tpool_task_t task,
     submit_loose(tp, future, &task, returning);
 }
 
-apr_status_t tpool_submit_ex(tpool_future_t **future, tpool_t *tp,
-                             tpool_task_fn fn, void *arg,
-                             const tpool_options_t *options)
+static ALWAYS_INLINE apr_status_t submit_with_future(tpool_future_t **future,
+    tpool_t *tp, tpool_task_t task, int priority, apr_time_t deadline)
 {
-    tpool_options_t chosen = options ? *options : (tpool_options_t){ 0 };
-    tpool_future_t *made;
+    tpool_future_t *made = future_create_in(FUTURE_QUEUED, task, 2);
     apr_status_t status;
 
-    if (future) {
-        *future = NULL;
-    }
-    if (!fn || (chosen.priority && !tp->queue.by_priority)) {
-        return APR_EINVAL;
-    }
-    if (!future && !chosen.deadline) {
-        return submit(tp, fn, arg, chosen.priority, NULL, false);
-    }
-    made = future_create_queued(tp, &(tpool_task_t){ fn, arg });
-    if (!made) {
+    if (UNLIKELY(!made)) {
         return APR_ENOMEM;
     }
-    made->deadline = chosen.deadline;
-    status = submit(tp, NULL, made, chosen.priority, made, false);
-    if (future && status == APR_SUCCESS) {
+    made->pool = tp;
+    made->deadline = deadline;
+    made->spin = pool_allows_spin(tp);
+    made->crowded = LOAD(&tp->crowded, relaxed) != 0;
+    status = submit(tp, NULL, made, priority, made);
+    if (LIKELY(future && status == APR_SUCCESS)) {
         future_expect();
         *future = made;
     }
@@ -372,10 +370,33 @@ apr_status_t tpool_submit_ex(tpool_future_t **future, tpool_t *tp,
     return status;
 }
 
+static ALWAYS_INLINE apr_status_t submit_as(tpool_future_t **future,
+    tpool_t *tp, tpool_task_t task, int priority, apr_time_t deadline)
+{
+    if (future) {
+        *future = NULL;
+    }
+    if (UNLIKELY(!task.fn || (priority && !tp->queue.by_priority))) {
+        return APR_EINVAL;
+    }
+    return future || deadline
+               ? submit_with_future(future, tp, task, priority, deadline)
+               : submit(tp, task.fn, task.arg, priority, NULL);
+}
+
+apr_status_t tpool_submit_ex(tpool_future_t **future, tpool_t *tp,
+                             tpool_task_fn fn, void *arg,
+                             const tpool_options_t *options)
+{
+    return submit_as(future, tp, (tpool_task_t){ fn, arg },
+                     options ? options->priority : 0,
+                     options ? options->deadline : 0);
+}
+
 apr_status_t tpool_submit(tpool_future_t **future, tpool_t *tp,
                           tpool_task_fn fn, void *arg)
 {
-    return tpool_submit_ex(future, tp, fn, arg, NULL);
+    return submit_as(future, tp, (tpool_task_t){ fn, arg }, 0, 0);
 }
 
 apr_status_t tpool_submit_batch(apr_size_t *accepted, tpool_future_t **futures,
@@ -386,8 +407,7 @@ apr_status_t tpool_submit_batch(apr_size_t *accepted, tpool_future_t **futures,
     apr_size_t i;
 
     for (i = 0; i < count; i++) {
-        status = tpool_submit_ex(futures ? &futures[i] : NULL, tp, tasks[i].fn,
-                                 tasks[i].arg, NULL);
+        status = tpool_submit(futures ? &futures[i] : NULL, tp, tasks[i].fn, tasks[i].arg);
         if (status != APR_SUCCESS) {
             break;
         }
