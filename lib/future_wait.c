@@ -7,8 +7,8 @@
  * workers wake it early only when they run out of jobs. */
 #include "future.h"
 
-/* In microseconds. A spin lasts about as long as a sleep and a wake. */
-#define SPIN_TIME 15
+/* In microseconds. A spin outlasts the wake of the worker that it waits for. */
+#define SPIN_TIME 40
 #define SHORTEST_NAP 30
 #define LONGEST_NAP 1000
 /* Results that come further apart are worth a wake each. */

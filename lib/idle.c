@@ -8,10 +8,11 @@
 #include "pool.h"
 
 /* In microseconds. A worker spins only if its last wait was under BRISK_GAP. It
- * spins longer for a thread that it has just woken, which is likely to submit.
- */
+ * spins longer from when it wakes a waiter, which is likely to submit again,
+ * until it next parks. That spin must outlast a wake, or the two threads go on
+ * waking each other. */
 #define SPIN_TIME 5
-#define SPIN_TIME_AFTER_WAKE 25
+#define SPIN_TIME_AFTER_WAKE 40
 #define BRISK_GAP 50
 
 /* Pauses between polls in a stream of jobs, so that the producer fills some
@@ -197,6 +198,7 @@ static bool park_for_job(worker_t *worker)
     /* After it woke a waiter, the gap holds that wake as well as its own. */
     worker->brisk =
         now - since < (worker->runner.woke_waiter ? 2 * BRISK_GAP : BRISK_GAP);
+    worker->runner.woke_waiter = 0;
     return true;
 }
 
@@ -211,7 +213,6 @@ bool idle_await_job(worker_t *worker)
     FETCH_ADD(&tp->resting, SEARCHING, seq_cst);
     found = spin_for_job(worker) || park_for_job(worker);
     worker->streak = 0;
-    worker->runner.woke_waiter = 0;
     resting = FETCH_SUB(&tp->resting, SEARCHING, seq_cst) - SEARCHING;
     if (resting != 0 && resting % PARKED == 0 && queue_length(&tp->queue) > 0) {
         idle_wake_one(tp);
