@@ -3,44 +3,13 @@
 
 #include <pthread.h>
 
-/* Blocks in a full magazine, and magazines of each size in the depot. */
+/* Blocks in a full magazine. */
 #define MAGAZINE SLAB_BLOCKS
-#define SHELVES 32
 
 _Thread_local bin_t cache_bins[SLAB_BINS];
 
-/* It has no lock, which fork() could leave held. */
-static _Atomic(spare_t *) depot[SLAB_BINS][SHELVES];
-
 static pthread_key_t at_thread_exit;
 static bool have_key;
-
-static void deposit(spare_t *magazine, unsigned bin)
-{
-    for (int i = 0; i < SHELVES; i++) {
-        spare_t *found = LOAD(&depot[bin][i], relaxed);
-
-        /* Release: pairs with withdraw(). */
-        if (!found && CAS(&depot[bin][i], &found, magazine, release, relaxed)) {
-            return;
-        }
-    }
-    slab_give(magazine, bin);
-}
-
-/* A full magazine, or NULL. */
-static spare_t *withdraw(unsigned bin)
-{
-    spare_t *magazine = NULL;
-
-    for (int i = 0; i < SHELVES && !magazine; i++) {
-        if (LOAD(&depot[bin][i], relaxed)) {
-            /* Acquire: pairs with deposit(). */
-            magazine = SWAP(&depot[bin][i], NULL, acquire);
-        }
-    }
-    return magazine;
-}
 
 static void empty_bins(void *unused)
 {
@@ -66,13 +35,7 @@ static __attribute__((destructor)) void unload(void)
         pthread_key_delete(at_thread_exit);
     }
     empty_bins(NULL);
-    for (unsigned bin = 0; bin < SLAB_BINS; bin++) {
-        spare_t *magazine;
-
-        while ((magazine = withdraw(bin)) != NULL) {
-            slab_give(magazine, bin);
-        }
-    }
+    slab_trim();
 }
 
 /* Whether this thread's bins will be emptied when it ends. */
@@ -84,9 +47,9 @@ static bool may_keep(void)
 void *cache_reload_and_pop(bin_t *own, unsigned bin)
 {
     unsigned count = MAGAZINE;
-    spare_t *magazine = own->full ? own->full : withdraw(bin);
+    spare_t *magazine = own->full ? own->full : slab_take(bin, &count);
 
-    if (!magazine && !(magazine = slab_take(bin, &count))) {
+    if (!magazine) {
         return NULL;
     }
     if (!own->full && !may_keep()) {
@@ -108,7 +71,7 @@ void cache_make_room_and_push(bin_t *own, void *block, unsigned bin)
         return;
     }
     if (own->full) {
-        deposit(own->full, bin);
+        slab_give(own->full, bin);
     }
     *own = (bin_t){ .full = own->open, .room = MAGAZINE };
     cache_push(own, spare);

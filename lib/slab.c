@@ -8,20 +8,32 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-/* Its cells follow it, from the next cache line. All under `lock`. */
+/* Wholly free slabs that each bin keeps. */
+#define KEPT 32
+#define ALL_FREE APR_UINT64_MAX
+
+_Static_assert(SLAB_BLOCKS == 64, "a word has a bit for each block");
+
+/* It starts a cache line, and its cells follow from the next. */
 typedef struct slab_t {
-    LIST_ENTRY(slab_t) link; /* in `partial`, while it has spares */
-    spare_t *spares;
-    unsigned count; /* of those */
+    _Alignas(CACHE_LINE) LIST_ENTRY(slab_t) link; /* while it has spares */
+    apr_uint64_t spares;     /* a bit for each */
+    void *memory; /* for free() */
 } slab_t;
 
 typedef struct {
-    slab_t *slab;
+    char *home; /* its slab's address, plus its index there */
     _Alignas(atomic_u64) spare_t block;
 } cell_t;
 
+typedef LIST_HEAD(, slab_t) slabs_t;
+
+/* Over these, and every slab's `link` and `spares`. */
 static atomic_u32 lock;
-static LIST_HEAD(, slab_t) partial[SLAB_BINS];
+static struct {
+    slabs_t slabs;
+    unsigned unused; /* of those, the wholly free */
+} stocks[SLAB_BINS];
 
 static void lock_slabs(void)
 {
@@ -39,74 +51,129 @@ static __attribute__((constructor)) void guard_forks(void)
     pthread_atfork(lock_slabs, unlock_slabs, unlock_slabs);
 }
 
-/* Every block of a new slab, lowest first. */
-static spare_t *cut(unsigned bin)
+static apr_size_t stride_of(unsigned bin)
 {
-    apr_size_t stride = offsetof(cell_t, block) + SLAB_BLOCK_SIZE(bin);
-    slab_t *slab = malloc(sizeof(*slab) + CACHE_LINE + SLAB_BLOCKS * stride);
-    spare_t *list;
-    spare_t **end = &list;
-    char *cells;
+    return offsetof(cell_t, block) + SLAB_BLOCK_SIZE(bin);
+}
 
-    if (!slab) {
+static slab_t *create(unsigned bin)
+{
+    char *memory = malloc(CACHE_LINE + sizeof(slab_t) + SLAB_BLOCKS * stride_of(bin));
+    slab_t *slab;
+
+    if (!memory) {
         return NULL;
     }
-    *slab = (slab_t){ .count = 0 };
-    cells = (char *)(slab + 1);
-    cells += -(apr_uintptr_t)cells % CACHE_LINE;
-    for (apr_size_t i = 0; i < SLAB_BLOCKS; i++) {
-        cell_t *cell = (cell_t *)(cells + i * stride);
+    slab = (slab_t *)(memory + -(apr_uintptr_t)memory % CACHE_LINE);
+    *slab = (slab_t){ .memory = memory };
+    return slab;
+}
 
-        cell->slab = slab;
+/* Some of a slab's blocks, lowest first. */
+static spare_t *list_of(slab_t *slab, apr_uint64_t spares, unsigned bin, unsigned *count)
+{
+    spare_t *list;
+    spare_t **end = &list;
+    unsigned listed = 0;
+
+    for (; spares; spares &= spares - 1, listed++) {
+        apr_size_t index = (apr_size_t)__builtin_ctzll(spares);
+        cell_t *cell = (cell_t *)((char *)(slab + 1) + index * stride_of(bin));
+
+        /* Other cores had these last: fetch them all at once. */
+        prefetch_to_write(cell);
+        prefetch_to_write((char *)cell + stride_of(bin) - 1);
+        cell->home = (char *)slab + index;
         *end = &cell->block;
         end = &cell->block.next;
     }
     *end = NULL;
+    *count = listed;
     return list;
 }
 
 spare_t *slab_take(unsigned bin, unsigned *count)
 {
-    spare_t *list = NULL;
+    apr_uint64_t spares = ALL_FREE;
     slab_t *slab;
 
-    *count = SLAB_BLOCKS;
     lock_slabs();
-    slab = LIST_FIRST(&partial[bin]);
+    slab = LIST_FIRST(&stocks[bin].slabs);
     if (slab) {
         LIST_REMOVE(slab, link);
-        list = slab->spares;
-        *count = slab->count;
-        *slab = (slab_t){ .count = 0 };
+        spares = slab->spares;
+        slab->spares = 0;
+        stocks[bin].unused -= spares == ALL_FREE;
     }
     unlock_slabs();
-    return list ? list : cut(bin);
+    if (!slab) {
+        slab = create(bin);
+    }
+    return slab ? list_of(slab, spares, bin, count) : NULL;
+}
+
+static void free_all(slabs_t *slabs)
+{
+    slab_t *slab;
+
+    for (slab_t *next = LIST_FIRST(slabs); (slab = next) != NULL;) {
+        next = LIST_NEXT(slab, link);
+        free(slab->memory);
+    }
+}
+
+static void discard(slab_t *slab, unsigned bin, slabs_t *surplus)
+{
+    stocks[bin].unused--;
+    LIST_REMOVE(slab, link);
+    LIST_INSERT_HEAD(surplus, slab, link);
+}
+
+static apr_uintptr_t home_of(const spare_t *spare)
+{
+    return (apr_uintptr_t)((const cell_t *)((const char *)spare - offsetof(cell_t, block)))->home;
 }
 
 void slab_give(spare_t *list, unsigned bin)
 {
-    LIST_HEAD(, slab_t) unused = { NULL };
-    slab_t *slab;
+    slabs_t surplus = { NULL };
 
     lock_slabs();
     while (list) {
-        spare_t *spare = list;
+        apr_uintptr_t home = home_of(list);
+        slab_t *slab = (slab_t *)(home - home % CACHE_LINE);
+        apr_uint64_t spares = 0;
 
-        list = spare->next;
-        slab = ((cell_t *)((char *)spare - offsetof(cell_t, block)))->slab;
-        spare->next = slab->spares;
-        slab->spares = spare;
-        if (++slab->count == 1) {
-            LIST_INSERT_HEAD(&partial[bin], slab, link);
+        do {
+            spares |= (apr_uint64_t)1 << home % CACHE_LINE;
+            list = list->next;
+        } while (list && (home = home_of(list)) - (apr_uintptr_t)slab < CACHE_LINE);
+        if (!slab->spares) {
+            LIST_INSERT_HEAD(&stocks[bin].slabs, slab, link);
         }
-        else if (slab->count == SLAB_BLOCKS) {
-            LIST_REMOVE(slab, link);
-            LIST_INSERT_HEAD(&unused, slab, link);
+        slab->spares |= spares;
+        if (slab->spares == ALL_FREE && ++stocks[bin].unused > KEPT) {
+            discard(slab, bin, &surplus);
         }
     }
     unlock_slabs();
-    for (slab_t *next = LIST_FIRST(&unused); (slab = next) != NULL;) {
-        next = LIST_NEXT(slab, link);
-        free(slab);
+    free_all(&surplus);
+}
+
+void slab_trim(void)
+{
+    slabs_t surplus = { NULL };
+    slab_t *slab;
+
+    lock_slabs();
+    for (unsigned bin = 0; bin < SLAB_BINS; bin++) {
+        for (slab_t *next = LIST_FIRST(&stocks[bin].slabs); (slab = next) != NULL;) {
+            next = LIST_NEXT(slab, link);
+            if (slab->spares == ALL_FREE) {
+                discard(slab, bin, &surplus);
+            }
+        }
     }
+    unlock_slabs();
+    free_all(&surplus);
 }

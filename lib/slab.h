@@ -28,4 +28,7 @@ spare_t *slab_take(unsigned bin, unsigned *count);
 /* Take back a list of blocks of one bin, from any slabs. */
 void slab_give(spare_t *list, unsigned bin);
 
+/* Free the slabs that are kept though wholly free. */
+void slab_trim(void);
+
 #endif
