@@ -9,6 +9,8 @@
 
 /* In microseconds. A spin outlasts the wake of the worker that it waits for. */
 #define SPIN_TIME 40
+/* A result that takes longer than this may have waited for such a wake. */
+#define PROMPT 4
 #define SHORTEST_NAP 30
 #define LONGEST_NAP 1000
 /* Results that come further apart are worth a wake each. */
@@ -54,23 +56,20 @@ static apr_interval_time_t nap_time(apr_time_t now)
     return time < LONGEST_NAP ? time : LONGEST_NAP;
 }
 
-/* Spin until `is_over`, for a while, if that has been paying on this thread. */
-static ALWAYS_INLINE void spin(bool (*is_over)(apr_uint32_t, apr_uint32_t),
-                               atomic_u32 *word, apr_uint32_t was,
-                               apr_time_t now)
-{
-    static _Thread_local spin_luck_t luck;
-    bool over;
+static _Thread_local spin_luck_t luck;
 
-    if (!spin_is_worthwhile(&luck)) {
-        return;
-    }
-    for (unsigned polls = 1; !(over = is_over(LOAD(word, relaxed), was))
-                             && (polls % 32 || tpool_now() < now + SPIN_TIME);
-         polls++) {
+/* Spin until `is_over`. False at the deadline. */
+static ALWAYS_INLINE bool spin(bool (*is_over)(apr_uint32_t, apr_uint32_t),
+                               atomic_u32 *word, apr_uint32_t was,
+                               apr_time_t deadline)
+{
+    for (unsigned polls = 1; !is_over(LOAD(word, relaxed), was); polls++) {
+        if (polls % 32 == 0 && tpool_now() >= deadline) {
+            return false;
+        }
         spin_pause(1);
     }
-    spin_record(&luck, over);
+    return true;
 }
 
 static bool has_completed(apr_uint32_t word, apr_uint32_t was)
@@ -86,7 +85,25 @@ static bool has_changed(apr_uint32_t word, apr_uint32_t was)
 
 void future_spin_while(atomic_u32 *word, apr_uint32_t was)
 {
-    spin(has_changed, word, was, tpool_now());
+    if (spin_is_worthwhile(&luck)) {
+        spin_record(&luck, spin(has_changed, word, was, tpool_now() + SPIN_TIME));
+    }
+}
+
+/* False if the future is complete or locked, or its word changes meanwhile. */
+static bool try_flag(tpool_future_t *future, apr_uint32_t word, apr_uint32_t flag)
+{
+    return !future_word_is_complete(word) && !(word & FUTURE_LOCKED)
+           && CAS(&future->word, &word, word | flag, relaxed, relaxed);
+}
+
+static bool spin_until_complete(tpool_future_t *future, apr_time_t now)
+{
+    if (spin(has_completed, &future->word, 0, now + PROMPT)) {
+        return true;
+    }
+    try_flag(future, LOAD(&future->word, relaxed), FUTURE_SPINNERS);
+    return spin(has_completed, &future->word, 0, now + SPIN_TIME);
 }
 
 /* `flag` says what kind of wake this thread needs. */
@@ -104,7 +121,7 @@ static apr_status_t sleep_until_complete(tpool_future_t *future,
         if (word & FUTURE_LOCKED) {
             spin_yield(&rounds);
         }
-        else if (CAS(&future->word, &word, word | flag, relaxed, relaxed)) {
+        else if (try_flag(future, word, flag)) {
             status = runner_wait_while(&future->word, word | flag, deadline);
         }
     }
@@ -120,8 +137,8 @@ static apr_status_t await(tpool_future_t *future, apr_interval_time_t timeout)
     if (nap > 0 && now + nap < deadline) {
         sleep_until_complete(future, FUTURE_NAPPERS, now + nap);
     }
-    else if (future->spin) {
-        spin(has_completed, &future->word, 0, now);
+    else if (future->spin && spin_is_worthwhile(&luck)) {
+        spin_record(&luck, spin_until_complete(future, now));
     }
     return sleep_until_complete(future, FUTURE_SLEEPERS, deadline);
 }

@@ -37,6 +37,7 @@ typedef enum {
 #define FUTURE_LOCKED 0x10U
 #define FUTURE_SLEEPERS 0x20U /* a waiter needs a wake */
 #define FUTURE_NAPPERS 0x40U  /* a waiter can do with a late one, or none */
+#define FUTURE_SPINNERS 0x80U /* a waiter has been spinning for some time */
 
 /* Embed one in whatever waits for a future, and set `notify`. */
 typedef struct listener_t listener_t;

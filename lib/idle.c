@@ -8,11 +8,11 @@
 #include "pool.h"
 
 /* In microseconds. A worker spins only if its last wait was under BRISK_GAP. It
- * spins longer from when it wakes a waiter, which is likely to submit again,
+ * spins longer from when it answers a waiter, which is likely to submit again,
  * until it next parks. That spin must outlast a wake, or the two threads go on
  * waking each other. */
 #define SPIN_TIME 5
-#define SPIN_TIME_AFTER_WAKE 40
+#define SPIN_TIME_AFTER_ANSWER 40
 #define BRISK_GAP 50
 
 /* Pauses between polls in a stream of jobs, so that the producer fills some
@@ -88,7 +88,7 @@ static bool spin_for_job(worker_t *worker)
         return false;
     }
     until = tpool_now()
-            + (worker->runner.woke_waiter ? SPIN_TIME_AFTER_WAKE : SPIN_TIME);
+            + (worker->runner.answered ? SPIN_TIME_AFTER_ANSWER : SPIN_TIME);
     do {
         for (unsigned paused = 0; paused < STREAM_PAUSES; paused += pauses) {
             spin_pause(pauses);
@@ -195,10 +195,10 @@ static bool park_for_job(worker_t *worker)
         }
         now = tpool_now();
     } while (!idle_poll(worker));
-    /* After it woke a waiter, the gap holds that wake as well as its own. */
+    /* After an answer, the gap may hold the waiter's wake as well as its own. */
     worker->brisk =
-        now - since < (worker->runner.woke_waiter ? 2 * BRISK_GAP : BRISK_GAP);
-    worker->runner.woke_waiter = 0;
+        now - since < (worker->runner.answered ? 2 * BRISK_GAP : BRISK_GAP);
+    worker->runner.answered = 0;
     return true;
 }
 

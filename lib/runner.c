@@ -82,7 +82,7 @@ void runner_wake_waiters(atomic_u32 *word)
 {
     wait_wake(word, INT_MAX, WAIT_PRIVATE);
     if (current) {
-        current->woke_waiter = 1;
+        current->answered = 1;
     }
 }
 

@@ -65,6 +65,9 @@ static void finish_future(worker_t *worker, tpool_future_t *future,
 {
     if (future_reclaim_locked(future, &worker->runner)) {
         count(worker, status);
+        if (LOAD(&future->word, relaxed) & FUTURE_SPINNERS) {
+            worker->runner.answered = 1;
+        }
         /* Whoever sees the outcome must find this worker free. */
         idle_enter(worker);
         future_conclude(future, status, result, worker->pool, &worker->nappers);
