@@ -4,15 +4,7 @@
 
 #include <stdlib.h>
 
-/* The future is first, so that its last release frees the whole. */
-typedef struct {
-    tpool_future_t future;
-    alarm_t alarm;
-} delayed_t;
-
-_Static_assert(SLAB_BIN(sizeof(delayed_t)) < SLAB_BINS, "a timer has a bin");
-
-#define TIMEOUT_BIN SLAB_BIN(sizeof(alarm_t))
+#define TIMEOUT_BIN SLAB_BIN(sizeof(timeout_t))
 
 /* A series' future has no task, and each run is a future of its own. While a
  * run exists the series is RUNNING, with a runner that stands in for the
@@ -59,7 +51,7 @@ static void alarm_ended(listener_t *listener, tpool_future_t *future)
 /* Give an alarm its reference to its future, and listen. */
 static bool attach(alarm_t *alarm)
 {
-    tpool_future_t *future = alarm->future;
+    tpool_future_t *future = alarm_future(alarm);
     listener_t *listener = &alarm->listener;
 
     /* A scheduled future is not yet shared, which saves three locked steps.
@@ -78,7 +70,6 @@ static bool attach(alarm_t *alarm)
 
 /* TPOOL_ECANCELLED if the future is complete. */
 static apr_status_t alarm_set(alarm_t *alarm, alarm_kind_e kind,
-                              tpool_future_t *future,
                               tpool_scheduler_t *scheduler,
                               apr_interval_time_t delay)
 {
@@ -86,7 +77,6 @@ static apr_status_t alarm_set(alarm_t *alarm, alarm_kind_e kind,
     apr_status_t status = APR_SUCCESS;
 
     alarm->listener.notify = alarm_ended;
-    alarm->future = future;
     alarm->scheduler = scheduler;
     alarm->kind = kind;
     link_init(&alarm->entry.link);
@@ -120,7 +110,7 @@ static void run_ended(listener_t *listener, tpool_future_t *run)
     series_t *series = CONTAINER(listener, series_t, run_listener);
     alarm_t *alarm = &series->delayed.alarm;
     tpool_scheduler_t *scheduler = alarm->scheduler;
-    tpool_future_t *future = alarm->future;
+    tpool_future_t *future = alarm_future(alarm);
     bool again = false;
 
     if (run->status == APR_SUCCESS) {
@@ -174,7 +164,7 @@ static tpool_future_t *create_run(series_t *series,
 void alarm_ring(alarm_t *alarm)
 {
     tpool_scheduler_t *scheduler = alarm->scheduler;
-    tpool_future_t *future = tpool_future_retain(alarm->future);
+    tpool_future_t *future = tpool_future_retain(alarm_future(alarm));
     tpool_future_t *run = NULL;
 
     if (alarm->kind == ALARM_SERIES) {
@@ -228,7 +218,7 @@ static apr_status_t schedule(tpool_future_t **future,
         delayed->future.task = task;
     }
     status = alarm_set(&delayed->alarm, period ? ALARM_SERIES : ALARM_ONCE,
-                       &delayed->future, scheduler, delay);
+                       scheduler, delay);
     if (future && status == APR_SUCCESS) {
         *future = &delayed->future;
     }
@@ -283,18 +273,19 @@ apr_status_t tpool_future_timeout(tpool_future_t *future,
                                   apr_interval_time_t timeout)
 {
     apr_status_t status;
-    alarm_t *alarm;
+    timeout_t *timer;
 
     if (timeout < 0) {
         return APR_SUCCESS;
     }
-    alarm = cache_take(TIMEOUT_BIN);
-    if (!alarm) {
+    timer = cache_take(TIMEOUT_BIN);
+    if (!timer) {
         return APR_ENOMEM;
     }
-    status = alarm_set(alarm, ALARM_TIMEOUT, future, scheduler, timeout);
+    timer->future = future;
+    status = alarm_set(&timer->alarm, ALARM_TIMEOUT, scheduler, timeout);
     if (status != APR_SUCCESS) {
-        cache_give(alarm, TIMEOUT_BIN);
+        cache_give(timer, TIMEOUT_BIN);
     }
     return status == TPOOL_ECANCELLED ? APR_SUCCESS : status;
 }

@@ -67,13 +67,17 @@ static alarm_t *fill_batch(tpool_scheduler_t *scheduler, apr_time_t *again)
 
         if (alarm->kind != ALARM_ONCE
             || scheduler->batched == SCHEDULER_BATCH) {
-            return alarm;
+            break;
         }
         link_move(&scheduler->rung, &entry->link);
-        scheduler->batch[scheduler->batched++] =
-            tpool_future_retain(alarm->future);
+        scheduler->batch[scheduler->batched++] = alarm_future(alarm);
+        prefetch_to_write(alarm_future(alarm));
     }
-    return NULL;
+    /* Apart, because a locked instruction waits for its line. */
+    for (unsigned i = 0; i < scheduler->batched; i++) {
+        tpool_future_retain(scheduler->batch[i]);
+    }
+    return entry ? CONTAINER(entry, alarm_t, entry) : NULL;
 }
 
 /* Ring what is due, or sleep. False once the scheduler has terminated. */
@@ -176,7 +180,7 @@ static apr_size_t shut_down(tpool_scheduler_t *scheduler, unsigned kinds)
     /* An alarm that ends meanwhile takes itself out of `doomed`. */
     while (!link_is_alone(&doomed)) {
         tpool_future_t *future = tpool_future_retain(
-            CONTAINER(doomed.next, alarm_t, entry.link)->future);
+            alarm_future(CONTAINER(doomed.next, alarm_t, entry.link)));
 
         link_move(&scheduler->rung, doomed.next);
         scheduler_unlock(scheduler);

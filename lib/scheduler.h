@@ -29,10 +29,28 @@ typedef enum {
 typedef struct {
     wheel_entry_t entry;
     listener_t listener;
-    tpool_future_t *future;
     tpool_scheduler_t *scheduler;
     alarm_kind_e kind;
 } alarm_t;
+
+/* The future is first, so that its last release frees the whole. */
+typedef struct {
+    tpool_future_t future;
+    alarm_t alarm;
+} delayed_t;
+
+_Static_assert(SLAB_BIN(sizeof(delayed_t)) <= SLAB_BIN(2 * CACHE_LINE - 8), "a timer has two lines");
+
+typedef struct {
+    alarm_t alarm;
+    tpool_future_t *future;
+} timeout_t;
+
+static inline tpool_future_t *alarm_future(alarm_t *alarm)
+{
+    return alarm->kind == ALARM_TIMEOUT ? ((timeout_t *)alarm)->future
+        : &CONTAINER(alarm, delayed_t, alarm)->future;
+}
 
 struct tpool_scheduler_t {
     tpool_t *target;

@@ -5,6 +5,10 @@
  * its time comes they move to lower levels, at most once for each level. */
 #include "wheel.h"
 
+#include "spin.h"
+
+#define LOOKAHEAD 1024 /* bytes */
+
 void link_move_all(link_t *head, link_t *from)
 {
     if (!link_is_alone(from)) {
@@ -67,7 +71,12 @@ wheel_entry_t *wheel_first(wheel_t *wheel, apr_time_t now, apr_time_t *again)
         wheel->time = *again;
         wheel->used[level] &= ~((apr_uint64_t)1 << slot);
         head = &wheel->slots[level][slot];
+        if (level == 0) {
+            link_move_all(&wheel->ripe, head);
+        }
         while (!link_is_alone(head)) {
+            /* Entries that were added in a row mostly lie in a row. */
+            prefetch_to_write((char *)head->next + LOOKAHEAD);
             wheel_add(wheel, (wheel_entry_t *)head->next);
         }
     }
