@@ -184,6 +184,10 @@ void pool_unlock_and_tidy(tpool_t *tp);
  * pool takes over a reference, so the caller need hold none across a call that
  * may run the task and never return. */
 void pool_submit_future(tpool_t *tp, tpool_future_t *future);
+/* The same for those from `*next` on, with one wake for all. A worker that is
+ * woken for the first may take this thread's processor, only to park again. */
+void pool_submit_futures(tpool_t *tp, tpool_future_t *const *futures,
+                         unsigned count, unsigned *next);
 /* The same, for a future that gets its task now. `returning` says that the
  * caller is an idle worker of this pool, whose next act is to look for a job.
  */

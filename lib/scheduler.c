@@ -87,9 +87,8 @@ static bool ring_or_sleep(tpool_scheduler_t *scheduler)
     apr_uint32_t signal;
     alarm_t *alarm;
 
-    while (scheduler->submitted < scheduler->batched) {
-        pool_submit_future(scheduler->target,
-                           scheduler->batch[scheduler->submitted++]);
+    if (scheduler->submitted < scheduler->batched) {
+        pool_submit_futures(scheduler->target, scheduler->batch, scheduler->batched, &scheduler->submitted);
     }
     scheduler_lock(scheduler);
     scheduler->wakes = 0;

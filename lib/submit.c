@@ -340,6 +340,25 @@ void pool_submit_future(tpool_t *tp, tpool_future_t *future)
     submit_loose(tp, future, NULL, false);
 }
 
+void pool_submit_futures(tpool_t *tp, tpool_future_t *const *futures,
+                         unsigned count, unsigned *next)
+{
+    while (*next < count) {
+        tpool_future_t *future = futures[(*next)++];
+        claim_e claim;
+
+        if (!adopt(tp, future, NULL)) {
+            tpool_future_release(future);
+        }
+        else if ((claim = queue_offer(&tp->queue, NULL, future)) != CLAIM_WON) {
+            /* This may block, or end the thread. */
+            idle_announce(tp);
+            submit_slowly(tp, NULL, future, 0, NULL, claim);
+        }
+    }
+    idle_announce(tp);
+}
+
 void pool_submit_step(tpool_t *tp, tpool_future_t *future, tpool_task_t task,
                       bool returning)
 {
