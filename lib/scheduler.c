@@ -4,7 +4,12 @@
 #include "scheduler.h"
 
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <unistd.h>
+
+/* In nanoseconds: how late the kernel may wake the ticker, to share an
+ * interrupt. The usual 50 us would be most of a short delay. */
+#define TIMER_SLACK 10000UL
 
 /* Locked. */
 static void wake_ticker(tpool_scheduler_t *scheduler)
@@ -144,6 +149,7 @@ static apr_status_t tick(void *data, void **result)
     tpool_scheduler_t *scheduler = data;
 
     (void)result;
+    prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
     pthread_cleanup_push(resume, scheduler);
     while (ring_or_sleep(scheduler)) {
     }
