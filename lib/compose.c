@@ -71,11 +71,11 @@ static bool is_pending(step_t *step)
     return !future_is_complete(&step->future);
 }
 
-static apr_status_t run_step(void *arg, void **result)
+static inline apr_status_t run_step(void *arg, void **result)
 {
     step_t *step = arg;
 
-    return step->future.kind == STEP_THEN
+    return LIKELY(step->future.kind == STEP_THEN)
                ? step->fn.then(step->baton, step->link.value, result)
                : step->fn.handle(step->baton, step->link.status,
                                  step->link.value, result);
@@ -229,7 +229,8 @@ static bool applies(const step_t *step)
 
 static void notify_step(listener_t *listener, tpool_future_t *source);
 
-/* The step that takes over from a future, as for step_take_over(). */
+/* The step that takes over from a future, as for step_take_over(). The caller
+ * frees that future, which is a step too. */
 static inline step_t *take_over(tpool_future_t *future, void *result,
                                 const tpool_t *tp)
 {
@@ -251,7 +252,6 @@ static inline step_t *take_over(tpool_future_t *future, void *result,
     /* Steps that were made in a row lie in a row. */
     prefetch_to_write((char *)step + LOOKAHEAD);
     prefetch_to_write((char *)step + LOOKAHEAD + CACHE_LINE);
-    cache_give(future, future->bin);
     return step;
 }
 
@@ -263,6 +263,7 @@ tpool_future_t *step_take_over(tpool_future_t *future, void *result,
     if (!step) {
         return NULL;
     }
+    cache_give(future, BIN);
     step->future.task = (tpool_task_t){ run_step, step };
     return &step->future;
 }
@@ -272,6 +273,7 @@ static __attribute__((noinline)) apr_status_t run_in_a_row(step_t **at,
                                                            void **result)
 {
     const tpool_future_t *told = future_being_told();
+    bin_t *bin = cache_bin(BIN);
 
     for (;;) {
         apr_status_t status = run_step(*at, result);
@@ -283,6 +285,7 @@ static __attribute__((noinline)) apr_status_t run_in_a_row(step_t **at,
         if (!next) {
             return status;
         }
+        cache_give_to(bin, *at, BIN);
         *at = next;
         *result = NULL;
     }
@@ -377,7 +380,7 @@ void step_take_turns(void)
 
 /* A loop written as a compose that adds the next compose recurses through here
  * whenever its sources are already complete. */
-static void fire_nested(step_t *step)
+static __attribute__((noinline)) void fire_nested(step_t *step)
 {
     listener_t *turn = &step->link.listener;
 
@@ -422,7 +425,7 @@ static apr_status_t add_step(tpool_future_t **future, tpool_future_t *source,
     step->baton = baton;
     step->pool = tp;
     *future = &step->future;
-    if (!link_attach(&step->link, source)) {
+    if (UNLIKELY(!link_attach(&step->link, source))) {
         take_outcome(step, source);
         fire_nested(step);
     }

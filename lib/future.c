@@ -37,7 +37,7 @@ tpool_future_t *tpool_future_retain(tpool_future_t *future)
 }
 
 /* Whether that was the last reference. */
-static bool unreference(tpool_future_t *future)
+static inline bool unreference(tpool_future_t *future)
 {
     /* Acq_rel: pairs with itself, so that every use precedes the free. */
     return future_is_unshared(future)
@@ -51,11 +51,8 @@ static inline void release_complete(tpool_future_t *future)
     }
 }
 
-void tpool_future_release(tpool_future_t *future)
+static __attribute__((noinline)) void release_last(tpool_future_t *future)
 {
-    if (!future || !unreference(future)) {
-        return;
-    }
     if (future_is_complete(future)) {
         cache_give(future, future->bin);
         return;
@@ -65,6 +62,13 @@ void tpool_future_release(tpool_future_t *future)
     STORE(&future->references, 1, relaxed);
     tpool_future_cancel(future, 0);
     release_complete(future);
+}
+
+void tpool_future_release(tpool_future_t *future)
+{
+    if (future && unreference(future)) {
+        release_last(future);
+    }
 }
 
 apr_uint32_t future_await_word(tpool_future_t *future,
