@@ -2,9 +2,9 @@
 /* Spare blocks for futures and their listeners. Past its first few blocks,
  * malloc() takes a lock each way, which is as much again as a future's work.
  *
- * A thread keeps up to two magazines of blocks of each size, and trades whole
- * magazines with a small depot, so that those which workers free come back to
- * submitters. The surplus goes back to the slabs that it was cut from. */
+ * A thread keeps up to two magazines of blocks of each size. The surplus goes
+ * back to the slabs, so the blocks that workers free come back to submitters.
+ */
 #ifndef TPOOL_CACHE_H
 #define TPOOL_CACHE_H
 

@@ -71,8 +71,7 @@ void tpool_future_release(tpool_future_t *future)
     }
 }
 
-apr_uint32_t future_await_word(tpool_future_t *future,
-                                                         apr_uint32_t unwanted)
+apr_uint32_t future_await_word(tpool_future_t *future, apr_uint32_t unwanted)
 {
     unsigned rounds = 0;
     apr_uint32_t word;

@@ -10,19 +10,22 @@
 #define FUTURE_BIN SLAB_BIN(sizeof(tpool_future_t))
 
 /* Futures made in a row go to different workers at once. */
-_Static_assert(sizeof(void *) < 8 || SLAB_BLOCK_SIZE(FUTURE_BIN) + 8 == CACHE_LINE,
+_Static_assert(sizeof(void *) < 8
+                   || SLAB_BLOCK_SIZE(FUTURE_BIN) + 8 == CACHE_LINE,
                "a future has one cache line, to itself");
 
 /* NULL if memory runs out. */
-static inline tpool_future_t *future_create_in(future_phase_e phase, tpool_task_t task,
-                                apr_uint32_t references)
+static inline tpool_future_t *future_create_in(future_phase_e phase,
+                                               tpool_task_t task,
+                                               apr_uint32_t references)
 {
     tpool_future_t *future = cache_take(FUTURE_BIN);
 
     if (LIKELY(future)) {
-        *future = (tpool_future_t){
-            .word = phase, .references = references, .bin = FUTURE_BIN, .task = task
-        };
+        *future = (tpool_future_t){ .word = phase,
+                                    .references = references,
+                                    .bin = FUTURE_BIN,
+                                    .task = task };
     }
     return future;
 }

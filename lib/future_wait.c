@@ -86,12 +86,14 @@ static bool has_changed(apr_uint32_t word, apr_uint32_t was)
 void future_spin_while(atomic_u32 *word, apr_uint32_t was)
 {
     if (spin_is_worthwhile(&luck)) {
-        spin_record(&luck, spin(has_changed, word, was, tpool_now() + SPIN_TIME));
+        spin_record(&luck,
+                    spin(has_changed, word, was, tpool_now() + SPIN_TIME));
     }
 }
 
 /* False if the future is complete or locked, or its word changes meanwhile. */
-static bool try_flag(tpool_future_t *future, apr_uint32_t word, apr_uint32_t flag)
+static bool try_flag(tpool_future_t *future, apr_uint32_t word,
+                     apr_uint32_t flag)
 {
     return !future_word_is_complete(word) && !(word & FUTURE_LOCKED)
            && CAS(&future->word, &word, word | flag, relaxed, relaxed);

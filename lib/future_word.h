@@ -103,10 +103,12 @@ static inline bool future_is_private(tpool_future_t *future)
 }
 
 /* The slow part of future_steady(). */
-__attribute__((cold)) apr_uint32_t future_await_word(tpool_future_t *future, apr_uint32_t unwanted);
+__attribute__((cold)) apr_uint32_t future_await_word(tpool_future_t *future,
+                                                     apr_uint32_t unwanted);
 
 /* The word, once it is not locked and not in an unwanted phase. */
-static inline apr_uint32_t future_steady(tpool_future_t *future, apr_uint32_t unwanted)
+static inline apr_uint32_t future_steady(tpool_future_t *future,
+                                         apr_uint32_t unwanted)
 {
     apr_uint32_t word = future_observe(future);
 
@@ -117,7 +119,7 @@ static inline apr_uint32_t future_steady(tpool_future_t *future, apr_uint32_t un
 
 /* Change the word, unless it has changed from `word`. */
 static inline bool future_replace(tpool_future_t *future, apr_uint32_t word,
-                           apr_uint32_t to)
+                                  apr_uint32_t to)
 {
     /* The last to let go may have changed it since. Release and acq_rel: pair
      * with future_observe(), and with the last change. */
@@ -130,7 +132,7 @@ static inline bool future_replace(tpool_future_t *future, apr_uint32_t word,
 
 /* Replace the phase `from` with other bits. */
 static inline bool future_shift(tpool_future_t *future, future_phase_e from,
-                        apr_uint32_t to)
+                                apr_uint32_t to)
 {
     for (;;) {
         apr_uint32_t word = future_steady(future, FUTURE_SETTLING);
@@ -144,8 +146,10 @@ static inline bool future_shift(tpool_future_t *future, future_phase_e from,
     }
 }
 
-/* Change phase, waiting out another's SETTLING. False if it is not in `from`. */
-static inline bool future_move(tpool_future_t *future, future_phase_e from, future_phase_e to)
+/* Change phase, waiting out another's SETTLING. False if it is not in `from`.
+ */
+static inline bool future_move(tpool_future_t *future, future_phase_e from,
+                               future_phase_e to)
 {
     return future_shift(future, from, to);
 }
@@ -159,7 +163,7 @@ static inline bool future_lock(tpool_future_t *future, future_phase_e phase)
 /* Lock a future in any pending phase but one. Returns its phase, which is a
  * state if it is complete and so not locked. */
 static inline future_phase_e future_lock_pending(tpool_future_t *future,
-                                          apr_uint32_t unwanted)
+                                                 apr_uint32_t unwanted)
 {
     apr_uint32_t word;
 

@@ -12,7 +12,8 @@ static apr_size_t extent_bytes(const pages_t *pages, int extent)
 
 void pages_init(pages_t *pages, apr_size_t bytes)
 {
-    apr_size_t size = APR_ALIGN(PAGES_MIN_SIZE, (apr_size_t)sysconf(_SC_PAGESIZE));
+    apr_size_t size =
+        APR_ALIGN(PAGES_MIN_SIZE, (apr_size_t)sysconf(_SC_PAGESIZE));
 
     *pages = (pages_t){ .size = size, .first = bytes / size + 4 };
 }

@@ -233,7 +233,8 @@ static inline bool idle_poll(worker_t *worker)
     tpool_t *tp = worker->pool;
 
     return !LOAD(&tp->shedding, relaxed)
-           && queue_pop(&tp->queue, &worker->job, worker->idle, tp->queue.timed);
+           && queue_pop(&tp->queue, &worker->job, worker->idle,
+                        tp->queue.timed);
 }
 
 /* Wait for a job. False if the worker has retired instead. */

@@ -42,7 +42,8 @@ apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf)
         return APR_ENOMEM;
     }
     /* A priority queue's block has no position, and so no slot. */
-    atomic_init(&block->first, queue->by_priority ? 0 : START | QUEUE_PLACED | QUEUE_LAP);
+    atomic_init(&block->first,
+                queue->by_priority ? 0 : START | QUEUE_PLACED | QUEUE_LAP);
     atomic_init(&queue->tail_block, block);
     atomic_init(&queue->head_block, block);
     atomic_init(&queue->tail, START | QUEUE_DIVERTED);
@@ -108,7 +109,8 @@ static bool extend(queue_t *queue)
         block = new_block(queue);
     }
     if (block && block != last) {
-        apr_uint64_t first = queue_position(LOAD(&last->first, relaxed)) + queue->block_slots * QUEUE_STEP;
+        apr_uint64_t first = queue_position(LOAD(&last->first, relaxed))
+                             + queue->block_slots * QUEUE_STEP;
         apr_uint64_t lap = ~LOAD(&block->first, relaxed) & QUEUE_LAP;
 
         for (int offset = 0; offset < QUEUE_LOOKAHEAD; offset += CACHE_LINE) {
@@ -170,7 +172,7 @@ void queue_trim(queue_t *queue)
 }
 
 static inline claim_e claim_in_heap(queue_t *queue, apr_uint64_t tail,
-                             const job_t *job, int priority)
+                                    const job_t *job, int priority)
 {
     claim_e claim = CLAIM_NO_MEMORY;
 
@@ -190,7 +192,7 @@ static inline claim_e claim_in_heap(queue_t *queue, apr_uint64_t tail,
 
 /* As queue_claim(), in any queue. CLAIM_UNTRIED calls for another attempt. */
 static inline claim_e claim_anywhere(queue_t *queue, apr_uint64_t tail,
-                              const job_t *job, int priority)
+                                     const job_t *job, int priority)
 {
     claim_e claim;
 

@@ -61,7 +61,8 @@ typedef struct {
     /* Producers'. */
     _Alignas(2 * CACHE_LINE) atomic_u64 tail;
     _Atomic(block_t *) tail_block;
-    atomic_u64 head_seen; /* a position at or behind `head`, to spare its line */
+    atomic_u64
+        head_seen; /* a position at or behind `head`, to spare its line */
 
     /* Consumers'. */
     _Alignas(2 * CACHE_LINE) atomic_u64 head;
@@ -121,12 +122,14 @@ typedef enum {
 } claim_e;
 
 /* Push without the pool's lock, if the queue is not diverted and has room
- * whatever its workers are doing. `offered` is from queue_offer(). */
+ * whatever its workers are doing. `offered` is from queue_offer(), or UNTRIED.
+ */
 bool queue_try_push(queue_t *queue, const job_t *job, int priority,
                     claim_e offered);
 
 /* The slow parts of the inline functions below. */
-__attribute__((cold)) unsigned queue_back_off(queue_t *queue, apr_uint64_t head, unsigned losses);
+__attribute__((cold)) unsigned queue_back_off(queue_t *queue, apr_uint64_t head,
+                                              unsigned losses);
 void queue_advance(queue_t *queue);
 bool queue_pop_locked(queue_t *queue, job_t *job, bool idle);
 
@@ -187,8 +190,8 @@ static inline bool queue_find(const queue_t *queue, block_t *block,
     if (UNLIKELY(index >= queue->block_slots) || UNLIKELY(!first)) {
         return false;
     }
-    *spot = (spot_t){ (slot_t *)(block->slots + index * queue->slot_size),
-                      first };
+    *spot =
+        (spot_t){ (slot_t *)(block->slots + index * queue->slot_size), first };
     return true;
 }
 
@@ -269,8 +272,10 @@ static ALWAYS_INLINE claim_e queue_offer(queue_t *queue, tpool_task_fn fn,
 }
 
 /* Take the next job. An `idle` caller stops being idle if it gets one. False
- * also if the next slot is claimed but not yet filled. `timed` is the queue's. */
-static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle, bool timed)
+ * also if the next slot is claimed but not yet filled. `timed` is the queue's.
+ */
+static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle,
+                                    bool timed)
 {
     unsigned losses = 0;
 

@@ -20,7 +20,7 @@ typedef struct {
     atomic_u32 busy;               /* a lock over `unblocker` and its call */
     unblocker_t unblocker;
     int armed;           /* the thread's own note that it has set `unblocker` */
-    int answered;     /* its own note that it has ended another's wait */
+    int answered;        /* its own note that it has ended another's wait */
     const tpool_t *pool; /* whose worker it is, or NULL */
 } runner_t;
 

@@ -93,7 +93,8 @@ static bool ring_or_sleep(tpool_scheduler_t *scheduler)
     alarm_t *alarm;
 
     if (scheduler->submitted < scheduler->batched) {
-        pool_submit_futures(scheduler->target, scheduler->batch, scheduler->batched, &scheduler->submitted);
+        pool_submit_futures(scheduler->target, scheduler->batch,
+                            scheduler->batched, &scheduler->submitted);
     }
     scheduler_lock(scheduler);
     scheduler->wakes = 0;

@@ -39,7 +39,8 @@ typedef struct {
     alarm_t alarm;
 } delayed_t;
 
-_Static_assert(SLAB_BIN(sizeof(delayed_t)) <= SLAB_BIN(2 * CACHE_LINE - 8), "a timer has two lines");
+_Static_assert(SLAB_BIN(sizeof(delayed_t)) <= SLAB_BIN(2 * CACHE_LINE - 8),
+               "a timer has two lines");
 
 typedef struct {
     alarm_t alarm;
@@ -48,8 +49,9 @@ typedef struct {
 
 static inline tpool_future_t *alarm_future(alarm_t *alarm)
 {
-    return alarm->kind == ALARM_TIMEOUT ? ((timeout_t *)alarm)->future
-        : &CONTAINER(alarm, delayed_t, alarm)->future;
+    return alarm->kind == ALARM_TIMEOUT
+               ? ((timeout_t *)alarm)->future
+               : &CONTAINER(alarm, delayed_t, alarm)->future;
 }
 
 struct tpool_scheduler_t {

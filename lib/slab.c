@@ -12,13 +12,15 @@
 #define KEPT 32
 #define ALL_FREE APR_UINT64_MAX
 
-_Static_assert(SLAB_BLOCKS == 64, "a word has a bit for each block");
+_Static_assert(
+    SLAB_BLOCKS == 64 && CACHE_LINE >= 64,
+    "`spares` has a bit for each block, and `home` room for its index");
 
 /* It starts a cache line, and its cells follow from the next. */
 typedef struct slab_t {
     _Alignas(CACHE_LINE) LIST_ENTRY(slab_t) link; /* while it has spares */
-    apr_uint64_t spares;     /* a bit for each */
-    void *memory; /* for free() */
+    apr_uint64_t spares;                          /* a bit for each */
+    void *memory;                                 /* for free() */
 } slab_t;
 
 typedef struct {
@@ -58,7 +60,8 @@ static apr_size_t stride_of(unsigned bin)
 
 static slab_t *create(unsigned bin)
 {
-    char *memory = malloc(CACHE_LINE + sizeof(slab_t) + SLAB_BLOCKS * stride_of(bin));
+    char *memory =
+        malloc(CACHE_LINE + sizeof(slab_t) + SLAB_BLOCKS * stride_of(bin));
     slab_t *slab;
 
     if (!memory) {
@@ -70,7 +73,8 @@ static slab_t *create(unsigned bin)
 }
 
 /* Some of a slab's blocks, lowest first. */
-static spare_t *list_of(slab_t *slab, apr_uint64_t spares, unsigned bin, unsigned *count)
+static spare_t *list_of(slab_t *slab, apr_uint64_t spares, unsigned bin,
+                        unsigned *count)
 {
     spare_t *list;
     spare_t **end = &list;
@@ -131,7 +135,9 @@ static void discard(slab_t *slab, unsigned bin, slabs_t *surplus)
 
 static apr_uintptr_t home_of(const spare_t *spare)
 {
-    return (apr_uintptr_t)((const cell_t *)((const char *)spare - offsetof(cell_t, block)))->home;
+    return (apr_uintptr_t)((const cell_t *)((const char *)spare
+                                            - offsetof(cell_t, block)))
+        ->home;
 }
 
 void slab_give(spare_t *list, unsigned bin)
@@ -147,7 +153,8 @@ void slab_give(spare_t *list, unsigned bin)
         do {
             spares |= (apr_uint64_t)1 << home % CACHE_LINE;
             list = list->next;
-        } while (list && (home = home_of(list)) - (apr_uintptr_t)slab < CACHE_LINE);
+        } while (list
+                 && (home = home_of(list)) - (apr_uintptr_t)slab < CACHE_LINE);
         if (!slab->spares) {
             LIST_INSERT_HEAD(&stocks[bin].slabs, slab, link);
         }
@@ -167,7 +174,8 @@ void slab_trim(void)
 
     lock_slabs();
     for (unsigned bin = 0; bin < SLAB_BINS; bin++) {
-        for (slab_t *next = LIST_FIRST(&stocks[bin].slabs); (slab = next) != NULL;) {
+        for (slab_t *next = LIST_FIRST(&stocks[bin].slabs);
+             (slab = next) != NULL;) {
             next = LIST_NEXT(slab, link);
             if (slab->spares == ALL_FREE) {
                 discard(slab, bin, &surplus);

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Blocks of one size, cut from a single allocation, so that a burst of futures
- * costs one malloc() and one free() for each slab and lies in order in memory.
+ * costs one malloc() and one free() for each slab. A slab's free blocks are
+ * handed out together and lowest first, in whatever order they came back, so
+ * futures that are made in a row lie in a row, and can be fetched ahead.
  *
- * A slab goes back to malloc() with its last block. Until then its free blocks
- * are handed out before any new slab is made. Any thread may call these. */
+ * A slab goes back to malloc() with its last block, but for a few of each size.
+ * Any thread may call these. */
 #ifndef TPOOL_SLAB_H
 #define TPOOL_SLAB_H
 

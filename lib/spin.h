@@ -10,7 +10,8 @@
 #include <stdbool.h>
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
-/* For a variable that files share, which is otherwise reached through a table. */
+/* For a variable that files share, which is otherwise reached through a table.
+ */
 #define HIDDEN __attribute__((visibility("hidden")))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)

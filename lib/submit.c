@@ -291,9 +291,9 @@ static inline apr_status_t announce(tpool_t *tp, bool returning)
     return APR_SUCCESS;
 }
 
-/* `offered` is from queue_offer(), or CLAIM_UNTRIED. */
 static ALWAYS_INLINE apr_status_t push(tpool_t *tp, job_t job, int priority,
-              tpool_future_t *held, claim_e offered, bool returning)
+                                       tpool_future_t *held, claim_e offered,
+                                       bool returning)
 {
     job.submitted = tp->queue.timed ? tpool_now() : 0;
     return queue_try_push(&tp->queue, &job, priority, offered)
@@ -366,7 +366,10 @@ void pool_submit_step(tpool_t *tp, tpool_future_t *future, tpool_task_t task,
 }
 
 static ALWAYS_INLINE apr_status_t submit_with_future(tpool_future_t **future,
-    tpool_t *tp, tpool_task_t task, int priority, apr_time_t deadline)
+                                                     tpool_t *tp,
+                                                     tpool_task_t task,
+                                                     int priority,
+                                                     apr_time_t deadline)
 {
     tpool_future_t *made = future_create_in(FUTURE_QUEUED, task, 2);
     apr_status_t status;
@@ -390,7 +393,8 @@ static ALWAYS_INLINE apr_status_t submit_with_future(tpool_future_t **future,
 }
 
 static ALWAYS_INLINE apr_status_t submit_as(tpool_future_t **future,
-    tpool_t *tp, tpool_task_t task, int priority, apr_time_t deadline)
+                                            tpool_t *tp, tpool_task_t task,
+                                            int priority, apr_time_t deadline)
 {
     if (future) {
         *future = NULL;
@@ -426,7 +430,8 @@ apr_status_t tpool_submit_batch(apr_size_t *accepted, tpool_future_t **futures,
     apr_size_t i;
 
     for (i = 0; i < count; i++) {
-        status = tpool_submit(futures ? &futures[i] : NULL, tp, tasks[i].fn, tasks[i].arg);
+        status = tpool_submit(futures ? &futures[i] : NULL, tp, tasks[i].fn,
+                              tasks[i].arg);
         if (status != APR_SUCCESS) {
             break;
         }

@@ -42,7 +42,7 @@ static ALWAYS_INLINE apr_status_t call(worker_t *worker, tpool_task_t task,
 
     worker->has_job = true;
     status = UNLIKELY(watched) ? call_watched(worker, task, result)
-                 : task.fn(task.arg, result);
+                               : task.fn(task.arg, result);
     worker->has_job = false;
     if (UNLIKELY(worker->runner.armed)) {
         runner_arm(&worker->runner, (unblocker_t){ 0 });
@@ -168,7 +168,9 @@ static ALWAYS_INLINE bool run_plain(worker_t *worker, tpool_t *tp, bool watched)
     do {
         void *result = NULL;
 
-        count(worker, call(worker, (tpool_task_t){ worker->job.fn, worker->job.arg }, &result, watched));
+        count(worker,
+              call(worker, (tpool_task_t){ worker->job.fn, worker->job.arg },
+                   &result, watched));
         if (UNLIKELY(LOAD(&tp->shedding, relaxed)
                      || !queue_pop(&tp->queue, &worker->job, false,
                                    watched && tp->queue.timed))) {
@@ -185,6 +187,7 @@ static __attribute__((noinline)) bool run_unwatched(worker_t *worker)
     return run_plain(worker, worker->pool, false);
 }
 
+/* False if the worker has retired. Without `look`, it has just found none. */
 static bool next_job(worker_t *worker, bool look)
 {
     if (!(look && idle_poll(worker)) && !idle_await_job(worker)) {

@@ -301,7 +301,33 @@ static void memory_around_kept_futures_is_reused_and_then_returned(void)
     CU_ASSERT(mallinfo2().uordblks < before + 4000000);
 }
 
-SUITE(future, TEST(memory_around_kept_futures_is_reused_and_then_returned),
+static void futures_lie_in_a_row_however_the_last_were_released(void)
+{
+    enum {
+        COUNT = 1024,
+        SCATTER = 389
+    };
+    static tpool_future_t *futures[COUNT];
+
+    for (int round = 0; round < 10; round++) {
+        int ascending = 0;
+
+        for (int i = 0; i < COUNT; i++) {
+            EXPECT_OK(tpool_future_create(&futures[i], task_echo, NULL));
+            ascending +=
+                i > 0
+                && (apr_uintptr_t)futures[i] - (apr_uintptr_t)futures[i - 1]
+                       < 1024;
+        }
+        CU_ASSERT(ascending > COUNT / 2);
+        for (int i = 0; i < COUNT; i++) {
+            tpool_future_release(futures[i * SCATTER % COUNT]);
+        }
+    }
+}
+
+SUITE(future, TEST(futures_lie_in_a_row_however_the_last_were_released),
+      TEST(memory_around_kept_futures_is_reused_and_then_returned),
       TEST(a_batch_is_collected_while_its_worker_is_blocked),
       TEST(spare_futures_are_bounded_and_end_with_their_threads),
       TEST(reports_the_status_and_result), TEST(a_timed_wait_lasts_its_time),
