@@ -6,6 +6,8 @@
  * replaces it as room. */
 #include "pool.h"
 
+#include <pthread.h>
+
 /* Fewer holes than this are not worth a sweep. */
 #define PURGE_THRESHOLD 256
 
@@ -119,23 +121,46 @@ apr_size_t backlog_drain(tpool_t *tp, tpool_reason_e reason, tpool_drop_fn take,
     return dropped;
 }
 
+typedef struct {
+    const tpool_t *tp;
+    tpool_task_t task;
+    tpool_reason_e reason;
+    tpool_drop_fn take;
+    void *baton;
+} drop_t;
+
+static void report_drop(void *data)
+{
+    const drop_t *drop = data;
+
+    observe_rejection(drop->tp, drop->reason);
+    if (drop->take) {
+        drop->take(&drop->task, drop->reason, drop->baton);
+    }
+}
+
+/* A listener may end this thread. */
+static void fail_and_report(tpool_future_t *future, drop_t *drop)
+{
+    future->reason = (unsigned char)drop->reason;
+    pthread_cleanup_push(report_drop, drop);
+    future_publish_and_release(future, TPOOL_FUTURE_FAILED, TPOOL_EREJECTED);
+    pthread_cleanup_pop(1);
+}
+
 void backlog_drop(tpool_t *tp, const job_t *job, tpool_reason_e reason,
                   tpool_drop_fn take, void *baton)
 {
-    tpool_task_t task = job_task(job);
-    tpool_future_t *future = job->fn ? NULL : job->arg;
-    bool hand_back = take && !job_is_internal(job);
+    drop_t drop = { tp, job_task(job), reason,
+                    job_is_internal(job) ? NULL : take, baton };
 
     /* No callback runs in SETTLING, where it could not touch the future. */
     FETCH_ADD(&tp->rejected[reason], 1, relaxed);
-    if (future) {
-        future->reason = (unsigned char)reason;
-        future_finish(future, TPOOL_EREJECTED, NULL);
-        tpool_future_release(future);
+    if (job->fn) {
+        report_drop(&drop);
     }
-    observe_rejection(tp, reason);
-    if (hand_back) {
-        take(&task, reason, baton);
+    else {
+        fail_and_report(job->arg, &drop);
     }
 }
 
@@ -204,9 +229,8 @@ apr_status_t tpool_remove(tpool_t *tp, tpool_task_fn fn, void *arg)
     pool_made_room(tp);
     if (removal.future) {
         removal.future->reason = TPOOL_REASON_CANCELLED;
-        future_publish(removal.future, TPOOL_FUTURE_CANCELLED, TPOOL_ECANCELLED,
-                       NULL);
-        tpool_future_release(removal.future);
+        future_publish_and_release(removal.future, TPOOL_FUTURE_CANCELLED,
+                                   TPOOL_ECANCELLED);
     }
     return APR_SUCCESS;
 }

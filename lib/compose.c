@@ -368,7 +368,7 @@ void step_detach(tpool_future_t *future)
     link_detach(&((step_t *)future)->link, future);
 }
 
-void step_take_turns(void)
+static void take_turns(void)
 {
     listener_t *turn;
 
@@ -376,6 +376,12 @@ void step_take_turns(void)
         nest.first = turn->next;
         fire(owner_of(turn), NULL);
     }
+}
+
+void step_unwind(void)
+{
+    take_turns();
+    nest.depth = 0;
 }
 
 /* A loop written as a compose that adds the next compose recurses through here
@@ -393,7 +399,7 @@ static __attribute__((noinline)) void fire_nested(step_t *step)
     nest.depth++;
     fire(step, NULL);
     if (nest.depth == 1) {
-        step_take_turns();
+        take_turns();
     }
     nest.depth--;
 }

@@ -50,7 +50,6 @@ apr_status_t tpool_promise_fail(tpool_promise_t *promise, apr_status_t error)
 void tpool_promise_release(tpool_promise_t *promise)
 {
     if (promise) {
-        tpool_future_cancel(&promise->future, 0);
-        tpool_future_release(&promise->future);
+        future_cancel_and_release(&promise->future);
     }
 }

@@ -4,6 +4,7 @@
 #include "pool.h"
 
 #include <limits.h>
+#include <pthread.h>
 
 /* Complete futures whose listeners this thread has yet to call. */
 typedef struct {
@@ -60,8 +61,7 @@ static __attribute__((noinline)) void release_last(tpool_future_t *future)
     /* Nobody is left to complete it, and its listeners are owed a call. One
      * that holds no reference may be leaving, so the ring needs its lock. */
     STORE(&future->references, 1, relaxed);
-    tpool_future_cancel(future, 0);
-    release_complete(future);
+    future_cancel_and_release(future);
 }
 
 void tpool_future_release(tpool_future_t *future)
@@ -165,7 +165,7 @@ static void notify_due(due_t *own)
 void future_notify_due(void)
 {
     notify_due(&due);
-    step_take_turns();
+    step_unwind();
 }
 
 /* This takes over a reference. */
@@ -236,6 +236,13 @@ void future_publish(tpool_future_t *future, tpool_future_state_e state,
     tell(future, set_outcome(future, state, status, result), false, NULL);
 }
 
+void future_publish_and_release(tpool_future_t *future,
+                                tpool_future_state_e state, apr_status_t status)
+{
+    future_lock_pending(future, FUTURE_NO_PHASE);
+    tell(future, set_outcome(future, state, status, NULL), true, NULL);
+}
+
 static tpool_future_state_e state_for(apr_status_t status)
 {
     return status == APR_SUCCESS ? TPOOL_FUTURE_DONE : TPOOL_FUTURE_FAILED;
@@ -287,6 +294,31 @@ bool future_reclaim(tpool_future_t *future, runner_t *runner)
     return true;
 }
 
+/* A cancelled task, and whom to give it back to. */
+typedef struct {
+    tpool_task_t task;
+    tpool_drop_fn on_drop;
+    void *baton;
+} refund_t;
+
+static void hand_back(void *data)
+{
+    const refund_t *refund = data;
+
+    refund->on_drop(&refund->task, TPOOL_REASON_CANCELLED, refund->baton);
+}
+
+/* A listener may end this thread. */
+static __attribute__((noinline)) void tell_and_hand_back(tpool_future_t *future,
+                                                         bool waiters,
+                                                         bool release,
+                                                         refund_t *refund)
+{
+    pthread_cleanup_push(hand_back, refund);
+    tell(future, waiters, release, NULL);
+    pthread_cleanup_pop(1);
+}
+
 /* Complete a future from outside its task. INTERRUPTED becomes CANCELLED if
  * there is nothing to interrupt. */
 static ALWAYS_INLINE bool preempt(tpool_future_t *future,
@@ -295,10 +327,9 @@ static ALWAYS_INLINE bool preempt(tpool_future_t *future,
                                   bool release)
 {
     future_phase_e phase = future_lock_pending(future, FUTURE_SETTLING);
-    tpool_task_t task = { 0 };
-    tpool_drop_fn on_drop = NULL;
-    void *baton = NULL;
+    refund_t refund = { .on_drop = NULL };
     bool purge = false;
+    bool waiters;
 
     if (future_word_is_complete(phase)) {
         return false;
@@ -311,9 +342,10 @@ static ALWAYS_INLINE bool preempt(tpool_future_t *future,
     }
     if (phase == FUTURE_QUEUED) {
         /* The pool may be gone once the future is complete. */
-        task = future->task;
-        on_drop = future->internal ? NULL : future->pool->hooks.on_drop;
-        baton = future->pool->hooks.baton;
+        if (UNLIKELY(future->pool->hooks.on_drop) && !future->internal) {
+            refund = (refund_t){ future->task, future->pool->hooks.on_drop,
+                                 future->pool->hooks.baton };
+        }
         purge = backlog_add_hole(future->pool);
     }
     /* These two wait for other threads, which the lock's holder may not. */
@@ -327,9 +359,12 @@ static ALWAYS_INLINE bool preempt(tpool_future_t *future,
         }
         future_lock_pending(future, FUTURE_NO_PHASE);
     }
-    tell(future, set_outcome(future, state, status, result), release, NULL);
-    if (on_drop) {
-        on_drop(&task, TPOOL_REASON_CANCELLED, baton);
+    waiters = set_outcome(future, state, status, result);
+    if (UNLIKELY(refund.on_drop)) {
+        tell_and_hand_back(future, waiters, release, &refund);
+    }
+    else {
+        tell(future, waiters, release, NULL);
     }
     return true;
 }
@@ -343,7 +378,15 @@ void future_complete_and_release(tpool_future_t *future, apr_status_t status,
                                  void *result)
 {
     if (!preempt(future, state_for(status), status, result, true)) {
-        tpool_future_release(future);
+        release_complete(future);
+    }
+}
+
+void future_cancel_and_release(tpool_future_t *future)
+{
+    if (!preempt(future, TPOOL_FUTURE_CANCELLED, TPOOL_ECANCELLED, NULL,
+                 true)) {
+        release_complete(future);
     }
 }
 

@@ -41,6 +41,9 @@ bool future_complete(tpool_future_t *future, apr_status_t status, void *result);
 void future_complete_and_release(tpool_future_t *future, apr_status_t status,
                                  void *result);
 
+/* The same, as tpool_future_cancel() does without an interrupt. */
+void future_cancel_and_release(tpool_future_t *future);
+
 /* Add a listener. False, with no call made, if the future is complete. */
 static inline bool future_listen(tpool_future_t *future, listener_t *listener)
 {
@@ -77,6 +80,12 @@ void future_publish(tpool_future_t *future, tpool_future_state_e state,
 
 /* The same, in the state that the status implies. */
 void future_finish(tpool_future_t *future, apr_status_t status, void *result);
+
+/* As future_publish() with no result, and give up the caller's reference, which
+ * a listener that ends the thread would otherwise strand. */
+void future_publish_and_release(tpool_future_t *future,
+                                tpool_future_state_e state,
+                                apr_status_t status);
 
 /* The thread is exiting, perhaps from inside a listener: call those that it
  * still owes a call, and the steps that wait their turn. */
@@ -123,8 +132,9 @@ void future_spin_while(atomic_u32 *word, apr_uint32_t was);
 /* A step is complete: stop it listening to its source. */
 void step_detach(tpool_future_t *future);
 
-/* Run the steps that this thread has put off to save its stack. */
-void step_take_turns(void);
+/* The thread is exiting: run the steps that it has put off to save its stack.
+ */
+void step_unwind(void);
 
 /* A future's task has succeeded on this thread. If nobody could see that but
  * one unseen step that is to run in `tp`, free the future and return that

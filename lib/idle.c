@@ -8,9 +8,8 @@
 #include "pool.h"
 
 /* In microseconds. A worker spins only if its last wait was under BRISK_GAP. It
- * spins longer from when it answers a waiter, which is likely to submit again,
- * until it next parks. That spin must outlast a wake, or the two threads go on
- * waking each other. */
+ * spins longer soon after it has answered a waiter. That spin must outlast a
+ * wake, or the two threads go on waking each other. */
 #define SPIN_TIME 5
 #define SPIN_TIME_AFTER_ANSWER 40
 #define BRISK_GAP 50
@@ -214,6 +213,7 @@ bool idle_await_job(worker_t *worker)
     FETCH_ADD(&tp->resting, SEARCHING, seq_cst);
     found = spin_for_job(worker) || park_for_job(worker);
     worker->streak = 0;
+    worker->runner.answered -= worker->runner.answered > 0;
     resting = FETCH_SUB(&tp->resting, SEARCHING, seq_cst) - SEARCHING;
     if (resting != 0 && resting % PARKED == 0 && queue_length(&tp->queue) > 0) {
         idle_wake_one(tp);

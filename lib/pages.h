@@ -25,7 +25,7 @@ typedef struct {
 /* `bytes` is the address space to reserve with the first page. */
 void pages_init(pages_t *pages, apr_size_t bytes);
 
-/* A page, or NULL. It is zeroed, or in locked memory as it was left. */
+/* A page, or NULL. It is zeroed, or under mlockall() wholly as it was left. */
 void *pages_take(pages_t *pages);
 
 /* Take back every page but one, and return their memory to the system. */

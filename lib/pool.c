@@ -26,6 +26,7 @@
 #include "arena.h"
 #include "usage.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -92,39 +93,91 @@ static void interrupt_workers(tpool_t *tp)
     tp->interrupting = false;
 }
 
+/* What a shutdown has yet to do. */
+typedef struct {
+    tpool_t *tp;
+    bool drain;
+    tpool_drop_fn take;
+    void *baton;
+    apr_size_t dropped;
+    tpool_future_t *closing;
+    bool hook;
+} chores_t;
+
+static void do_chores(chores_t *chores)
+{
+    tpool_t *tp = chores->tp;
+    tpool_future_t *closing = chores->closing;
+
+    if (chores->drain) {
+        pool_lock(tp);
+        chores->dropped = backlog_drain(tp, TPOOL_REASON_STOPPED, chores->take,
+                                        chores->baton);
+        pool_unlock(tp);
+    }
+    if (closing) {
+        chores->closing = NULL;
+        future_complete_and_release(closing, APR_SUCCESS, NULL);
+    }
+    if (chores->hook) {
+        chores->hook = false;
+        tp->hooks.on_shutdown(tp->hooks.baton);
+    }
+}
+
+static void let_go(tpool_t *tp)
+{
+    pool_lock(tp);
+    tp->holds--;
+    pool_unlock_and_tidy(tp);
+}
+
+/* A listener of a dropped future has ended this thread. */
+static void carry_on(void *data)
+{
+    chores_t *chores = data;
+
+    do_chores(chores);
+    let_go(chores->tp);
+}
+
+static void see_through(chores_t *chores)
+{
+    pthread_cleanup_push(carry_on, chores);
+    do_chores(chores);
+    pthread_cleanup_pop(0);
+    let_go(chores->tp);
+}
+
 static apr_size_t shut_down(tpool_t *tp, pool_state_e target,
                             tpool_drop_fn take, void *baton)
 {
-    apr_size_t dropped = 0;
+    chores_t chores = {
+        .tp = tp, .drain = target == POOL_STOP, .take = take, .baton = baton
+    };
     pool_state_e state;
 
     pool_lock(tp);
     state = pool_state(tp);
-    if (state < target) {
-        tp->holds++;
-        set_control(tp, target, pool_size(tp));
-        pool_resize(tp, 0);
-        idle_wake_all(tp);
-        pool_made_room(tp);
-        if (target == POOL_STOP) {
-            interrupt_workers(tp);
-            dropped = backlog_drain(tp, TPOOL_REASON_STOPPED, take, baton);
-        }
-        if (state == POOL_RUNNING && tp->closing) {
-            pool_unlock(tp);
-            future_complete(tp->closing, APR_SUCCESS, NULL);
-            tpool_future_release(tp->closing);
-            pool_lock(tp);
-        }
-        if (state == POOL_RUNNING && tp->hooks.on_shutdown) {
-            pool_unlock(tp);
-            tp->hooks.on_shutdown(tp->hooks.baton);
-            pool_lock(tp);
-        }
-        tp->holds--;
+    if (state >= target) {
+        pool_unlock_and_tidy(tp);
+        return 0;
     }
-    pool_unlock_and_tidy(tp);
-    return dropped;
+    tp->holds++;
+    set_control(tp, target, pool_size(tp));
+    pool_resize(tp, 0);
+    idle_wake_all(tp);
+    pool_made_room(tp);
+    if (target == POOL_STOP) {
+        interrupt_workers(tp);
+    }
+    if (state == POOL_RUNNING) {
+        chores.closing = tp->closing;
+        chores.hook = tp->hooks.on_shutdown != NULL;
+    }
+    pool_unlock(tp);
+    see_through(&chores);
+    return chores.dropped;
 }
 
 void tpool_shutdown(tpool_t *tp)

@@ -184,8 +184,9 @@ void pool_unlock_and_tidy(tpool_t *tp);
  * pool takes over a reference, so the caller need hold none across a call that
  * may run the task and never return. */
 void pool_submit_future(tpool_t *tp, tpool_future_t *future);
-/* The same for those from `*next` on, with one wake for all. A worker that is
- * woken for the first may take this thread's processor, only to park again. */
+/* The same for those from `*next` on, with one wake for all in a plain queue. A
+ * worker that is woken for the first may take this thread's processor, only to
+ * park again. */
 void pool_submit_futures(tpool_t *tp, tpool_future_t *const *futures,
                          unsigned count, unsigned *next);
 /* The same, for a future that gets its task now. `returning` says that the
@@ -233,7 +234,8 @@ static inline bool idle_poll(worker_t *worker)
     tpool_t *tp = worker->pool;
 
     return !LOAD(&tp->shedding, relaxed)
-           && queue_pop(&tp->queue, &worker->job, worker->idle,
+           && queue_pop(&tp->queue, &worker->job,
+                        worker->idle ? TAKER_IDLE : TAKER_BUSY,
                         tp->queue.timed);
 }
 

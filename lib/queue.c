@@ -17,8 +17,8 @@
 #define AMPLE_ROOM 512
 #define AMPLE_WORK 4096
 #define HEAD_START_PAUSES 128
-/* For queue_back_off(): about 100 us in all. */
-#define MOST_LOOKS 16
+/* For queue_back_off(). The time is in microseconds. */
+#define STAND_BACK_TIME 100
 #define STAND_BACK_PAUSES 256
 
 apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf)
@@ -232,19 +232,23 @@ static void give_way(queue_t *queue, unsigned *losses)
     }
 }
 
-/* So it is with consumers. While others take a job every other pause, this one
+/* So it is with consumers. While others take a job every few pauses, this one
  * only looks, and seldom: each look costs them two transfers of the line. */
-unsigned queue_back_off(queue_t *queue, apr_uint64_t head, unsigned losses)
+unsigned queue_back_off(queue_t *queue, apr_uint64_t head, unsigned losses,
+                        taker_e taker)
 {
     unsigned pauses = spin_back_off(&losses);
+    apr_time_t until = 0;
 
-    for (int looks = 0; looks < MOST_LOOKS; looks++) {
+    while (taker == TAKER_STREAMING) {
         apr_uint64_t before = head;
 
         head = LOAD(&queue->head, relaxed);
-        if (queue_distance(before, head) <= pauses / 4) {
+        if (queue_distance(before, head) <= pauses / 4
+            || (until && tpool_now() >= until)) {
             break;
         }
+        until = until ? until : tpool_now() + STAND_BACK_TIME;
         pauses = STAND_BACK_PAUSES;
         sched_yield();
         spin_pause(pauses);
@@ -326,7 +330,7 @@ bool queue_take(queue_t *queue, job_t *job, bool oldest)
     if (queue->by_priority) {
         return pop_heap(queue, job, false, oldest);
     }
-    while (!queue_pop(queue, job, false, queue->timed)) {
+    while (!queue_pop(queue, job, TAKER_BUSY, queue->timed)) {
         if (queue_length(queue) == 0) {
             return false;
         }

@@ -127,9 +127,15 @@ typedef enum {
 bool queue_try_push(queue_t *queue, const job_t *job, int priority,
                     claim_e offered);
 
+typedef enum {
+    TAKER_BUSY,
+    TAKER_IDLE,     /* it stops being idle if it gets a job */
+    TAKER_STREAMING /* a busy worker that may leave quick jobs to another */
+} taker_e;
+
 /* The slow parts of the inline functions below. */
 __attribute__((cold)) unsigned queue_back_off(queue_t *queue, apr_uint64_t head,
-                                              unsigned losses);
+                                              unsigned losses, taker_e taker);
 void queue_advance(queue_t *queue);
 bool queue_pop_locked(queue_t *queue, job_t *job, bool idle);
 
@@ -271,12 +277,13 @@ static ALWAYS_INLINE claim_e queue_offer(queue_t *queue, tpool_task_fn fn,
     return queue_claim(queue, tail, &(job_t){ fn, arg, 0 }, false);
 }
 
-/* Take the next job. An `idle` caller stops being idle if it gets one. False
- * also if the next slot is claimed but not yet filled. `timed` is the queue's.
+/* Take the next job. False also if the next slot is claimed but not yet filled.
+ * `timed` is the queue's.
  */
-static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle,
+static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, taker_e taker,
                                     bool timed)
 {
+    const bool idle = taker == TAKER_IDLE;
     unsigned losses = 0;
 
     for (;;) {
@@ -306,7 +313,7 @@ static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, bool idle,
             return true;
         }
         else {
-            losses = queue_back_off(queue, head, losses);
+            losses = queue_back_off(queue, head, losses, taker);
         }
     }
 }

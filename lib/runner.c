@@ -82,7 +82,7 @@ void runner_wake_waiters(atomic_u32 *word)
 {
     wait_wake(word, INT_MAX, WAIT_PRIVATE);
     if (current) {
-        current->answered = 1;
+        runner_note_answer(current);
     }
 }
 

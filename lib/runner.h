@@ -20,9 +20,16 @@ typedef struct {
     atomic_u32 busy;               /* a lock over `unblocker` and its call */
     unblocker_t unblocker;
     int armed;           /* the thread's own note that it has set `unblocker` */
-    int answered;        /* its own note that it has ended another's wait */
+    unsigned answered;   /* its own too: see runner_note_answer() */
     const tpool_t *pool; /* whose worker it is, or NULL */
 } runner_t;
+
+/* The thread has ended another's wait, and so is likely to hear from it again.
+ * That holds for this many of its own waits for work: see idle.c. */
+static inline void runner_note_answer(runner_t *runner)
+{
+    runner->answered = 64;
+}
 
 /* The calling thread's runner, or NULL. */
 runner_t *runner_current(void);

@@ -165,15 +165,14 @@ void alarm_ring(alarm_t *alarm)
 {
     tpool_scheduler_t *scheduler = alarm->scheduler;
     tpool_future_t *future = tpool_future_retain(alarm_future(alarm));
-    tpool_future_t *run = NULL;
+    tpool_future_t *run;
 
-    if (alarm->kind == ALARM_SERIES) {
-        run = create_run(series_of(alarm), scheduler);
-    }
-    else {
+    if (alarm->kind == ALARM_TIMEOUT) {
         scheduler_unlock(scheduler);
-        future_complete(future, APR_ETIMEDOUT, NULL);
+        future_complete_and_release(future, APR_ETIMEDOUT, NULL);
+        return;
     }
+    run = create_run(series_of(alarm), scheduler);
     tpool_future_release(future);
     if (run) {
         pool_submit_future(scheduler->target, run);

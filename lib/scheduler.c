@@ -9,7 +9,7 @@
 
 /* In nanoseconds: how late the kernel may wake the ticker, to share an
  * interrupt. The usual 50 us would be most of a short delay. */
-#define TIMER_SLACK 10000UL
+#define TIMER_SLACK 10000
 
 /* Locked. */
 static void wake_ticker(tpool_scheduler_t *scheduler)
@@ -85,6 +85,22 @@ static alarm_t *fill_batch(tpool_scheduler_t *scheduler, apr_time_t *again)
     return entry ? CONTAINER(entry, alarm_t, entry) : NULL;
 }
 
+/* Only for the sleep, because workers that the ticker starts inherit its slack.
+ */
+static void sleep_punctually(atomic_u32 *word, apr_uint32_t was,
+                             apr_time_t deadline)
+{
+    int usual = prctl(PR_GET_TIMERSLACK);
+
+    if (usual > TIMER_SLACK) {
+        prctl(PR_SET_TIMERSLACK, (unsigned long)TIMER_SLACK);
+    }
+    wait_while(word, was, deadline, WAIT_PRIVATE);
+    if (usual > TIMER_SLACK) {
+        prctl(PR_SET_TIMERSLACK, (unsigned long)usual);
+    }
+}
+
 /* Ring what is due, or sleep. False once the scheduler has terminated. */
 static bool ring_or_sleep(tpool_scheduler_t *scheduler)
 {
@@ -114,7 +130,7 @@ static bool ring_or_sleep(tpool_scheduler_t *scheduler)
     else {
         scheduler->wakes = again;
         scheduler_unlock(scheduler);
-        wait_while(&scheduler->signal, signal, again, WAIT_PRIVATE);
+        sleep_punctually(&scheduler->signal, signal, again);
     }
     return true;
 }
@@ -150,7 +166,6 @@ static apr_status_t tick(void *data, void **result)
     tpool_scheduler_t *scheduler = data;
 
     (void)result;
-    prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
     pthread_cleanup_push(resume, scheduler);
     while (ring_or_sleep(scheduler)) {
     }
@@ -159,20 +174,64 @@ static apr_status_t tick(void *data, void **result)
     return APR_SUCCESS;
 }
 
+/* Alarms that a shutdown is cancelling. */
+typedef struct {
+    tpool_scheduler_t *scheduler;
+    bool interrupt;
+    link_t doomed;
+    tpool_future_t *in_hand; /* with a reference */
+    apr_size_t cancelled;
+} cull_t;
+
+/* Locked, and unlocks. An alarm that ends meanwhile takes itself out. */
+static void cancel_doomed(cull_t *cull)
+{
+    tpool_scheduler_t *scheduler = cull->scheduler;
+
+    while (!link_is_alone(&cull->doomed)) {
+        link_t *link = cull->doomed.next;
+
+        cull->in_hand = tpool_future_retain(
+            alarm_future(CONTAINER(link, alarm_t, entry.link)));
+        link_move(&scheduler->rung, link);
+        scheduler_unlock(scheduler);
+        cull->cancelled +=
+            tpool_future_cancel(cull->in_hand, cull->interrupt) != 0;
+        tpool_future_release(cull->in_hand);
+        scheduler_lock(scheduler);
+    }
+    scheduler_unlock_and_tidy(scheduler);
+}
+
+/* A listener of the future in hand has ended this thread. */
+static void carry_on(void *data)
+{
+    cull_t *cull = data;
+
+    tpool_future_release(cull->in_hand);
+    scheduler_lock(cull->scheduler);
+    cancel_doomed(cull);
+}
+
+static void see_through(cull_t *cull)
+{
+    pthread_cleanup_push(carry_on, cull);
+    cancel_doomed(cull);
+    pthread_cleanup_pop(0);
+}
+
 /* Refuse new alarms, and cancel those of some kinds that are not yet due. With
  * ALARM_ANY, cancel and interrupt the rest too. Returns how many. */
 static apr_size_t shut_down(tpool_scheduler_t *scheduler, unsigned kinds)
 {
-    bool stop = kinds == ALARM_ANY;
-    apr_size_t count = 0;
-    link_t doomed;
+    cull_t cull = { .scheduler = scheduler, .interrupt = kinds == ALARM_ANY };
 
-    link_init(&doomed);
+    link_init(&cull.doomed);
     scheduler_lock(scheduler);
     scheduler->shut_down = true;
     scheduler->cancelled |= kinds;
-    wheel_drain(&scheduler->wheel, &doomed);
-    for (link_t *link = doomed.next; link != &doomed;) {
+    wheel_drain(&scheduler->wheel, &cull.doomed);
+    for (link_t *link = cull.doomed.next; link != &cull.doomed;) {
         alarm_t *alarm = CONTAINER(link, alarm_t, entry.link);
 
         link = link->next;
@@ -180,22 +239,11 @@ static apr_size_t shut_down(tpool_scheduler_t *scheduler, unsigned kinds)
             scheduler_arm(scheduler, alarm, LOAD(&alarm->entry.due, relaxed));
         }
     }
-    if (stop) {
-        link_move_all(&doomed, &scheduler->rung);
+    if (kinds == ALARM_ANY) {
+        link_move_all(&cull.doomed, &scheduler->rung);
     }
-    /* An alarm that ends meanwhile takes itself out of `doomed`. */
-    while (!link_is_alone(&doomed)) {
-        tpool_future_t *future = tpool_future_retain(
-            alarm_future(CONTAINER(doomed.next, alarm_t, entry.link)));
-
-        link_move(&scheduler->rung, doomed.next);
-        scheduler_unlock(scheduler);
-        count += tpool_future_cancel(future, stop) != 0;
-        tpool_future_release(future);
-        scheduler_lock(scheduler);
-    }
-    scheduler_unlock_and_tidy(scheduler);
-    return count;
+    see_through(&cull);
+    return cull.cancelled;
 }
 
 void tpool_scheduler_shutdown(tpool_scheduler_t *scheduler)

@@ -203,6 +203,16 @@ static void run_here(const job_t *job, tpool_future_t *held)
     }
 }
 
+static void evict(tpool_t *tp, const job_t *job, tpool_future_t *held)
+{
+    stranded_t stranded = { NULL, held };
+
+    pthread_cleanup_push(abandon, &stranded);
+    backlog_drop(tp, job, TPOOL_REASON_EVICTED, tp->hooks.on_drop,
+                 tp->hooks.baton);
+    pthread_cleanup_pop(0);
+}
+
 /* Locked, and unlocks. End a job that was not accepted. Returns `refusal` if
  * the submitter keeps it. */
 static apr_status_t turn_away(tpool_t *tp, const job_t *job,
@@ -276,8 +286,7 @@ submit_locked(tpool_t *tp, job_t job, int priority, tpool_future_t *held)
             reason == TPOOL_REASON_FULL ? policy : TPOOL_REJECT_ABORT, status);
     }
     if (evicted.fn || evicted.arg) {
-        backlog_drop(tp, &evicted, TPOOL_REASON_EVICTED, tp->hooks.on_drop,
-                     tp->hooks.baton);
+        evict(tp, &evicted, held);
     }
     return status;
 }

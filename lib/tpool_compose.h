@@ -11,7 +11,8 @@
  * With a NULL pool a step runs inline: on the thread that completes its source,
  * or on the caller's if the source is complete. An inline step follows the
  * rules of tpool_future_on_complete(): it is brief, and waits for no future. If
- * it ends its thread, it fails with TPOOL_EEXITED.
+ * it ends its thread, it fails with TPOOL_EEXITED. The steps and callbacks that
+ * are then due run while that thread ends, so they must return.
  *
  * With a pool, that thread submits the step to it, under the pool's policy. The
  * pool must exist until the step is complete. A step that is refused or dropped

@@ -66,7 +66,7 @@ static void finish_future(worker_t *worker, tpool_future_t *future,
     if (future_reclaim_locked(future, &worker->runner)) {
         count(worker, status);
         if (LOAD(&future->word, relaxed) & FUTURE_SPINNERS) {
-            worker->runner.answered = 1;
+            runner_note_answer(&worker->runner);
         }
         /* Whoever sees the outcome must find this worker free. */
         idle_enter(worker);
@@ -172,7 +172,7 @@ static ALWAYS_INLINE bool run_plain(worker_t *worker, tpool_t *tp, bool watched)
               call(worker, (tpool_task_t){ worker->job.fn, worker->job.arg },
                    &result, watched));
         if (UNLIKELY(LOAD(&tp->shedding, relaxed)
-                     || !queue_pop(&tp->queue, &worker->job, false,
+                     || !queue_pop(&tp->queue, &worker->job, TAKER_STREAMING,
                                    watched && tp->queue.timed))) {
             return false;
         }

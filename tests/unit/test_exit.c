@@ -194,7 +194,114 @@ static void a_listener_that_exits_strands_no_other(void)
     }
 }
 
-SUITE(exit, TEST(a_listener_that_exits_strands_no_other),
+static apr_status_t quit_handler(void *baton, apr_status_t status, void *value,
+                                 void **result)
+{
+    (void)status;
+    return quit_step(baton, value, result);
+}
+
+/* Have `fn` end a future, on a thread that the future's step then ends. */
+static void end_fatally(tpool_future_t *future, tpool_task_fn fn, void *arg)
+{
+    tpool_future_t *step;
+
+    EXPECT_OK(tpool_future_handle(&step, future, NULL, quit_handler, NULL));
+    EXPECT(outcome(submit(start(sized(1, 1, 1)), fn, arg)), TPOOL_EEXITED);
+    expect_exited(step);
+}
+
+static apr_status_t cancel(void *future, void **result)
+{
+    (void)result;
+    return tpool_future_cancel(future, 0);
+}
+
+static apr_status_t withdraw(void *tp, void **result)
+{
+    (void)result;
+    return tpool_remove(tp, task_note, NUMBER(2));
+}
+
+static apr_status_t stop(void *tp, void **result)
+{
+    (void)result;
+    tpool_shutdown_now(tp, NULL, NULL);
+    return APR_SUCCESS;
+}
+
+static void dropped_tasks_come_back_though_their_steps_exit(void)
+{
+    tpool_conf_t conf = sized(1, 1, 4);
+    tpool_future_t *queued[4];
+    gate_t gate = { 0 };
+    tpool_t *tp;
+
+    conf.hooks.on_drop = drop_note;
+    tp = start_held(conf, &gate);
+    for (int i = 0; i < 4; i++) {
+        queued[i] = submit(tp, task_note, NUMBER(i + 1));
+    }
+    end_fatally(queued[0], cancel, queued[0]);
+    end_fatally(queued[1], withdraw, tp);
+    end_fatally(queued[2], stop, tp);
+    EXPECT(outcome(queued[3]), TPOOL_EREJECTED);
+    EXPECT_JOURNAL("-1 -3 -4");
+    finish(tp, &gate);
+}
+
+static apr_status_t stop_timers(void *scheduler, void **result)
+{
+    (void)result;
+    tpool_scheduler_shutdown_now(scheduler);
+    return APR_SUCCESS;
+}
+
+static void a_scheduler_stops_though_a_step_exits(void)
+{
+    tpool_scheduler_t *scheduler;
+    tpool_future_t *timers[3];
+
+    EXPECT_OK(tpool_scheduler_create(&scheduler, start(sized(1, 1, 1)), NULL,
+                                     test_pool));
+    for (int i = 0; i < 3; i++) {
+        EXPECT_OK(tpool_schedule(&timers[i], scheduler, task_echo, NULL,
+                                 (i + 10) * PATIENCE));
+    }
+    end_fatally(timers[1], stop_timers, scheduler);
+    EXPECT_OK(tpool_scheduler_await_termination(scheduler, PATIENCE));
+    for (int i = 0; i < 3; i++) {
+        EXPECT(tpool_future_get(timers[i], NULL, 0), TPOOL_ECANCELLED);
+        tpool_future_release(timers[i]);
+    }
+}
+
+static void await_timeout(tpool_scheduler_t *scheduler)
+{
+    tpool_future_t *future;
+    tpool_future_t *step;
+
+    EXPECT_OK(tpool_future_create(&future, task_echo, NULL));
+    EXPECT_OK(tpool_future_handle(&step, future, NULL, quit_handler, NULL));
+    EXPECT_OK(tpool_future_timeout(future, scheduler, 0));
+    tpool_future_release(future);
+    expect_exited(step);
+}
+
+static void timeouts_go_on_though_their_steps_exit(void)
+{
+    tpool_scheduler_t *scheduler;
+
+    EXPECT_OK(tpool_scheduler_create(&scheduler, start(sized(1, 1, 1)), NULL,
+                                     test_pool));
+    await_timeout(scheduler);
+    await_timeout(scheduler);
+}
+
+SUITE(exit, TEST(dropped_tasks_come_back_though_their_steps_exit),
+      TEST(a_scheduler_stops_though_a_step_exits),
+      TEST(timeouts_go_on_though_their_steps_exit),
+      TEST(a_listener_that_exits_strands_no_other),
       TEST(timers_due_with_one_that_exits_still_run),
       TEST(a_submitter_that_is_ended_leaves_nothing),
       TEST(a_scheduler_outlives_its_thread),

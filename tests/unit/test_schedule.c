@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #define MS apr_time_from_msec(1)
 #define HOUR apr_time_from_sec(3600)
@@ -375,7 +376,28 @@ static void random_timers_end_once_and_never_early(void)
     }
 }
 
-SUITE(schedule, TEST(tasks_run_in_order_of_time),
+static apr_status_t note_slack(void *arg, void **result)
+{
+    (void)arg;
+    *result = NUMBER(prctl(PR_GET_TIMERSLACK));
+    return APR_SUCCESS;
+}
+
+static void a_worker_that_a_timer_starts_has_the_usual_slack(void)
+{
+    tpool_future_t *future;
+    void *slack;
+
+    EXPECT_OK(tpool_scheduler_create(&scheduler, start(sized(1, 1, 1)), NULL,
+                                     test_pool));
+    EXPECT_OK(tpool_schedule(&future, scheduler, note_slack, NULL, 5000));
+    EXPECT_OK(tpool_future_get(future, &slack, PATIENCE));
+    EXPECT((intptr_t)slack, prctl(PR_GET_TIMERSLACK));
+    tpool_future_release(future);
+}
+
+SUITE(schedule, TEST(a_worker_that_a_timer_starts_has_the_usual_slack),
+      TEST(tasks_run_in_order_of_time),
       TEST(the_largest_delay_neither_runs_nor_spins),
       TEST(completed_futures_leave_no_timer),
       TEST(a_full_pool_refuses_tasks_but_not_timeouts),
