@@ -123,6 +123,9 @@ static inline bool future_is_last_call(const tpool_future_t *future)
 /* Note that this thread has submitted a future that it may wait for. */
 void future_expect(void);
 
+/* Spin for a result for less time than a wake takes, if that has been paying. */
+void future_glance(tpool_future_t *future);
+
 /* Before a sleep on a word that the end of a task changes: spin as a waiter for
  * its future would. */
 void future_spin_while(atomic_u32 *word, apr_uint32_t was);

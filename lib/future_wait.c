@@ -99,6 +99,15 @@ static bool try_flag(tpool_future_t *future, apr_uint32_t word,
            && CAS(&future->word, &word, word | flag, relaxed, relaxed);
 }
 
+void future_glance(tpool_future_t *future)
+{
+    static _Thread_local spin_luck_t own;
+
+    if (spin_is_worthwhile(&own)) {
+        spin_record(&own, spin(has_completed, &future->word, 0, tpool_now() + PROMPT));
+    }
+}
+
 static bool spin_until_complete(tpool_future_t *future, apr_time_t now)
 {
     if (spin(has_completed, &future->word, 0, now + PROMPT)) {

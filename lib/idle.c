@@ -4,7 +4,8 @@
  * A submitter wakes a parked worker only if none is searching. A searcher that
  * finds a job wakes the next if more are queued. No wake is lost, because these
  * steps are all seq_cst: a submitter advances the queue's tail and then reads
- * `resting`; a searcher changes `resting` and then reads the tail. */
+ * `resting`; a searcher changes `resting` and then reads the tail. A hush counts
+ * as a searcher that takes no job. */
 #include "pool.h"
 
 /* In microseconds. A worker spins only if its last wait was under BRISK_GAP. It
@@ -52,17 +53,55 @@ static atomic_u32 *unpark_latest(tpool_t *tp)
     return &worker->signal;
 }
 
+static apr_uint64_t searchers(tpool_t *tp)
+{
+    return LOAD(&tp->resting, seq_cst) % HUSHING;
+}
+
+bool idle_one_is_awake(tpool_t *tp)
+{
+    return queue_idle_in(LOAD(&tp->queue.head, relaxed)) > LOAD(&tp->resting, relaxed) / PARKED;
+}
+
 void idle_wake_one(tpool_t *tp)
 {
     atomic_u32 *signal = NULL;
 
     pool_lock(tp);
-    if (LOAD(&tp->resting, seq_cst) % PARKED == 0) {
+    if (searchers(tp) == 0) {
         signal = unpark_latest(tp);
     }
     pool_unlock(tp);
     if (signal) {
         wait_wake(signal, 1, WAIT_PRIVATE);
+    }
+}
+
+/* Take a searcher or a hush from `resting`, and wake a worker for what is
+ * queued, unless a count below `covered_by` says that another thread will. */
+static void pass_on(tpool_t *tp, apr_uint64_t count, apr_uint64_t covered_by)
+{
+    apr_uint64_t resting = FETCH_SUB(&tp->resting, count, seq_cst) - count;
+
+    if (resting >= PARKED && resting % covered_by == 0 && queue_length(&tp->queue) > 0) {
+        idle_wake_one(tp);
+    }
+}
+
+void idle_begin_hush(hush_t *hush)
+{
+    if (!hush->given) {
+        hush->given = true;
+        FETCH_ADD(&hush->pool->resting, HUSHING, seq_cst);
+    }
+}
+
+/* Another hush is no cover, or those that overlap could put a wake off for ever. */
+void idle_end_hush(hush_t *hush)
+{
+    if (hush->given) {
+        hush->given = false;
+        pass_on(hush->pool, HUSHING, HUSHING);
     }
 }
 
@@ -82,7 +121,7 @@ static bool spin_for_job(worker_t *worker)
     apr_time_t until;
 
     if (!worker->brisk
-        || LOAD(&tp->resting, relaxed) % PARKED > LOAD(&tp->spinners, relaxed)
+        || searchers(tp) > LOAD(&tp->spinners, relaxed)
         || !spin_is_worthwhile(&worker->luck)) {
         return false;
     }
@@ -205,7 +244,6 @@ static bool park_for_job(worker_t *worker)
 bool idle_await_job(worker_t *worker)
 {
     tpool_t *tp = worker->pool;
-    apr_uint64_t resting;
     bool found;
 
     idle_enter(worker);
@@ -214,9 +252,6 @@ bool idle_await_job(worker_t *worker)
     found = spin_for_job(worker) || park_for_job(worker);
     worker->streak = 0;
     worker->runner.answered -= worker->runner.answered > 0;
-    resting = FETCH_SUB(&tp->resting, SEARCHING, seq_cst) - SEARCHING;
-    if (resting != 0 && resting % PARKED == 0 && queue_length(&tp->queue) > 0) {
-        idle_wake_one(tp);
-    }
+    pass_on(tp, SEARCHING, PARKED);
     return found;
 }

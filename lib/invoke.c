@@ -5,6 +5,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* So many tasks are queued in less time than a wake takes. */
+#define HUSHED_MOST 64
+
 static apr_interval_time_t time_left(apr_time_t deadline)
 {
     apr_time_t now;
@@ -72,11 +75,30 @@ static void end_batch(void *data)
     }
 }
 
-static void submit_one(tpool_t *tp, batch_t *batch, apr_size_t index)
+static void submit_one(hush_t *hush, batch_t *batch, apr_size_t index)
 {
     pthread_cleanup_push(end_batch, batch);
-    pool_submit_future(tp, tpool_future_retain(batch->futures[index]));
+    pool_submit_hushed(hush, tpool_future_retain(batch->futures[index]));
     pthread_cleanup_pop(0);
+}
+
+/* A worker that is awake may finish a few short tasks before another can wake,
+ * and then the wake is only a cost. */
+static void submit_all(tpool_t *tp, batch_t *batch, apr_time_t deadline)
+{
+    bool awake = pool_allows_spin(tp) && idle_one_is_awake(tp);
+    hush_t hush = { .pool = tp };
+
+    for (apr_size_t i = 0; i < batch->count && time_left(deadline) != 0; i++) {
+        submit_one(&hush, batch, i);
+        if (!awake || i % HUSHED_MOST == HUSHED_MOST - 1) {
+            idle_end_hush(&hush);
+        }
+    }
+    if (hush.given) {
+        future_glance(batch->futures[batch->count - 1]);
+        idle_end_hush(&hush);
+    }
 }
 
 /* A task may itself return APR_TIMEUP, so the state tells whose that is. */
@@ -98,9 +120,7 @@ apr_status_t tpool_invoke_all(tpool_future_t **futures, tpool_t *tp,
     if (status != APR_SUCCESS) {
         return status;
     }
-    for (apr_size_t i = 0; i < count && time_left(deadline) != 0; i++) {
-        submit_one(tp, &(batch_t){ futures, count, NULL }, i);
-    }
+    submit_all(tp, &(batch_t){ futures, count, NULL }, deadline);
     /* The last is likely to end last, so this thread sleeps about once. */
     for (apr_size_t i = count; i > 0 && status == APR_SUCCESS; i--) {
         status = await_one(futures[i - 1], deadline);
@@ -116,6 +136,7 @@ static apr_status_t race(void **result, tpool_t *tp, batch_t *batch,
                          apr_time_t deadline)
 {
     tpool_completions_t *ended = batch->ended;
+    hush_t hush = { .pool = tp };
     apr_size_t submitted = 0;
     apr_size_t failed = 0;
 
@@ -140,7 +161,8 @@ static apr_status_t race(void **result, tpool_t *tp, batch_t *batch,
         if (status != APR_SUCCESS) {
             return status;
         }
-        submit_one(tp, batch, submitted++);
+        submit_one(&hush, batch, submitted++);
+        idle_end_hush(&hush);
     }
 }
 

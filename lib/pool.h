@@ -22,9 +22,17 @@ typedef enum {
 
 #define POOL_STATE_SHIFT 28
 
-/* The two counts in `resting`. */
+/* The three counts in `resting`. */
 #define SEARCHING ((apr_uint64_t)1)
-#define PARKED ((apr_uint64_t)1 << 32)
+#define HUSHING ((apr_uint64_t)1 << 20)
+#define PARKED ((apr_uint64_t)1 << 44)
+
+/* A submitter's promise to wake a worker for all that is queued, at the end of
+ * a few submissions. Until then nobody else wakes one. */
+typedef struct {
+    tpool_t *pool;
+    bool given;
+} hush_t;
 
 typedef enum {
     OUTCOME_COMPLETED,
@@ -184,11 +192,9 @@ void pool_unlock_and_tidy(tpool_t *tp);
  * pool takes over a reference, so the caller need hold none across a call that
  * may run the task and never return. */
 void pool_submit_future(tpool_t *tp, tpool_future_t *future);
-/* The same for those from `*next` on, with one wake for all in a plain queue. A
- * worker that is woken for the first may take this thread's processor, only to
- * park again. */
-void pool_submit_futures(tpool_t *tp, tpool_future_t *const *futures,
-                         unsigned count, unsigned *next);
+/* The same, under a hush, which it begins if need be. It ends the hush before
+ * anything that may block or call back. */
+void pool_submit_hushed(hush_t *hush, tpool_future_t *future);
 /* The same, for a future that gets its task now. `returning` says that the
  * caller is an idle worker of this pool, whose next act is to look for a job.
  */
@@ -242,6 +248,11 @@ static inline bool idle_poll(worker_t *worker)
 /* Wait for a job. False if the worker has retired instead. */
 bool idle_await_job(worker_t *worker);
 void idle_wake_one(tpool_t *tp);
+/* A hint: whether a worker is free and not asleep. */
+bool idle_one_is_awake(tpool_t *tp);
+/* Each does nothing if it has been done. */
+void idle_begin_hush(hush_t *hush);
+void idle_end_hush(hush_t *hush);
 /* Locked. */
 void idle_wake_all(tpool_t *tp);
 

@@ -104,14 +104,17 @@ static void sleep_punctually(atomic_u32 *word, apr_uint32_t was,
 /* Ring what is due, or sleep. False once the scheduler has terminated. */
 static bool ring_or_sleep(tpool_scheduler_t *scheduler)
 {
+    hush_t hush = { .pool = scheduler->target };
     apr_time_t again = WAIT_NEVER;
     apr_uint32_t signal;
     alarm_t *alarm;
 
-    if (scheduler->submitted < scheduler->batched) {
-        pool_submit_futures(scheduler->target, scheduler->batch,
-                            scheduler->batched, &scheduler->submitted);
+    /* A worker that is woken for the first may take this thread's processor,
+     * only to park again. */
+    while (scheduler->submitted < scheduler->batched) {
+        pool_submit_hushed(&hush, scheduler->batch[scheduler->submitted++]);
     }
+    idle_end_hush(&hush);
     scheduler_lock(scheduler);
     scheduler->wakes = 0;
     signal = LOAD(&scheduler->signal, relaxed);

@@ -349,23 +349,22 @@ void pool_submit_future(tpool_t *tp, tpool_future_t *future)
     submit_loose(tp, future, NULL, false);
 }
 
-void pool_submit_futures(tpool_t *tp, tpool_future_t *const *futures,
-                         unsigned count, unsigned *next)
+void pool_submit_hushed(hush_t *hush, tpool_future_t *future)
 {
-    while (*next < count) {
-        tpool_future_t *future = futures[(*next)++];
-        claim_e claim;
+    tpool_t *tp = hush->pool;
+    job_t job = { NULL, future, tp->queue.timed ? tpool_now() : 0 };
+    claim_e claim;
 
-        if (!adopt(tp, future, NULL)) {
-            tpool_future_release(future);
-        }
-        else if ((claim = queue_offer(&tp->queue, NULL, future)) != CLAIM_WON) {
-            /* This may block, or end the thread. */
-            idle_announce(tp);
-            submit_slowly(tp, NULL, future, 0, NULL, claim);
-        }
+    if (!adopt(tp, future, NULL)) {
+        tpool_future_release(future);
+        return;
     }
-    idle_announce(tp);
+    idle_begin_hush(hush);
+    claim = queue_offer(&tp->queue, NULL, future);
+    if (claim != CLAIM_WON && !queue_try_push(&tp->queue, &job, 0, claim)) {
+        idle_end_hush(hush);
+        submit_locked(tp, job, 0, NULL);
+    }
 }
 
 void pool_submit_step(tpool_t *tp, tpool_future_t *future, tpool_task_t task,

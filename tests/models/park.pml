@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The park and wake protocol: idle_announce() in lib/pool.h, and idle_wake_one(),
- * idle_await_job(), park_for_job() and sleep_until() in lib/idle.c.
+ * idle_end_hush(), idle_await_job(), park_for_job() and sleep_until() in lib/idle.c.
  *
  * Each job blocks its worker until all have started, so a job that stays queued
  * beside a parked worker is a deadlock. A worker's sleep may also time out once.
@@ -13,7 +13,7 @@ bit lock;
 byte claimed; /* the queue's tail */
 bit filled[JOBS + 1];
 byte taken; /* its head */
-byte searching, parked; /* `resting` */
+byte searching, hushing, parked; /* `resting` */
 byte stack[WORKERS];    /* the parked workers, latest last */
 bit signal[WORKERS];
 bit asleep[WORKERS]; /* in the futex */
@@ -22,6 +22,7 @@ bit may_time_out = 1;
 #define LOCK atomic { !lock -> lock = 1 }
 #define UNLOCK lock = 0
 #define NONE_SEARCHES (searching == 0 && parked > 0)
+#define NONE_COVERS (NONE_SEARCHES && hushing == 0)
 
 hidden byte at;
 
@@ -108,7 +109,7 @@ active [WORKERS] proctype worker() {
           fi;
           poll()
        od;
-       atomic { searching--; found = NONE_SEARCHES }
+       atomic { searching--; found = NONE_COVERS }
        if
 #ifndef BUG_SEARCHER_WAKES_NOBODY
        :: found && claimed > taken -> wake_one()
@@ -122,14 +123,24 @@ active [WORKERS] proctype worker() {
 
 active [SUBMITTERS] proctype submitter() {
     byte chosen, slot;
+    bit hushed, uncovered;
 
     do
+    :: atomic { !hushed && claimed < JOBS -> hushed = 1; hushing++ }
     :: atomic { claimed < JOBS -> slot = claimed; claimed++ }
        atomic { filled[slot] = 1; slot = 0 }
        if
-       :: NONE_SEARCHES -> wake_one()
+       :: NONE_COVERS -> wake_one()
        :: else
        fi
-    :: else -> break
+    :: atomic { hushed -> hushed = 0; hushing--; uncovered = NONE_SEARCHES }
+       if
+#ifndef BUG_HUSH_WAKES_NOBODY
+       :: uncovered && claimed > taken -> wake_one()
+#endif
+       :: else
+       fi;
+       uncovered = 0
+    :: claimed == JOBS && !hushed -> break
     od
 }
