@@ -18,17 +18,26 @@ static bool is_hole(const job_t *job)
 
 typedef struct {
     tpool_t *tp;
+    bin_t *bin; /* this thread's, for plain futures */
     apr_uint64_t seen; /* of the holes that the pool counts */
 } purge_t;
 
 static unsigned release_hole(const job_t *job, void *baton)
 {
     purge_t *purge = baton;
+    tpool_future_t *future = job->arg;
 
     if (!is_hole(job)) {
         return SWEEP_KEEP;
     }
-    tpool_future_release(job->arg);
+    /* Futures that were made in a row lie in a row. */
+    prefetch_to_write((char *)future + SLAB_LOOKAHEAD);
+    if (future->bin == FUTURE_BIN && future_is_unshared(future)) {
+        cache_give_to(purge->bin, future, FUTURE_BIN);
+    }
+    else {
+        tpool_future_release(future);
+    }
     /* A hole is counted before its future is complete. */
     return ++purge->seen < LOAD(&purge->tp->holes, relaxed)
                ? SWEEP_REMOVE
@@ -46,7 +55,7 @@ static void forget_holes(tpool_t *tp, apr_size_t count)
 static apr_size_t purge(tpool_t *tp, unsigned own)
 {
     apr_size_t purged =
-        queue_sweep(&tp->queue, release_hole, &(purge_t){ tp, own });
+        queue_sweep(&tp->queue, release_hole, &(purge_t){ tp, cache_bin(FUTURE_BIN), own });
 
     forget_holes(tp, purged);
     return purged;

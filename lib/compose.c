@@ -10,8 +10,6 @@
 
 /* How deep steps on complete sources may nest before they take turns. */
 #define MAX_DEPTH 16
-/* In bytes: how far ahead in a chain memory is fetched. */
-#define LOOKAHEAD 2048
 
 typedef enum {
     STEP_THEN = 1,
@@ -250,8 +248,8 @@ static inline step_t *take_over(tpool_future_t *future, void *result,
     STORE(&step->link.state, LINK_IDLE, relaxed);
     step->link.value = result;
     /* Steps that were made in a row lie in a row. */
-    prefetch_to_write((char *)step + LOOKAHEAD);
-    prefetch_to_write((char *)step + LOOKAHEAD + CACHE_LINE);
+    prefetch_to_write((char *)step + SLAB_LOOKAHEAD);
+    prefetch_to_write((char *)step + SLAB_LOOKAHEAD + CACHE_LINE);
     return step;
 }
 

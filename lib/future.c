@@ -208,7 +208,7 @@ static inline apr_uint32_t set_outcome(tpool_future_t *future,
 
 /* Wake a complete future's waiters, if there are any, and call its listeners.
  * With `release`, give up the caller's reference. */
-static inline void tell(tpool_future_t *future, bool waiters, bool release,
+static ALWAYS_INLINE void tell(tpool_future_t *future, bool waiters, bool release,
                         tpool_t *next_stop)
 {
     if (waiters) {

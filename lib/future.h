@@ -120,8 +120,27 @@ static inline bool future_is_last_call(const tpool_future_t *future)
     return !future->listeners && !future->next_due;
 }
 
-/* Note that this thread has submitted a future that it may wait for. */
-void future_expect(void);
+/* The futures that a thread last submitted in a row. See future_wait.c. */
+typedef struct {
+    apr_int64_t submitted;
+    apr_int64_t collected;
+    apr_time_t waited;   /* when its last wait for one began, or 0 */
+    apr_int64_t by_then; /* `collected` at that time */
+} future_batch_t;
+
+extern _Thread_local future_batch_t future_batch HIDDEN;
+
+/* Note that this thread is submitting a future that it may wait for. */
+static inline void future_expect(void)
+{
+    future_batch_t *own = thread_own(&future_batch);
+
+    if (own->collected > 0) {
+        own->submitted = own->collected = 0;
+    }
+    own->waited = 0;
+    own->submitted++;
+}
 
 /* Spin for a result for less time than a wake takes, if that has been paying. */
 void future_glance(tpool_future_t *future);

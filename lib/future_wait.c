@@ -19,37 +19,22 @@
 /* Fewer futures than this are no batch. */
 #define SMALLEST_BATCH 64
 
-/* The futures that this thread last submitted in a row. */
-static _Thread_local struct {
-    apr_int64_t submitted;
-    apr_int64_t collected;
-    apr_time_t waited;   /* when its last wait for one began, or 0 */
-    apr_int64_t by_then; /* `collected` at that time */
-} batch;
-
-void future_expect(void)
-{
-    if (batch.collected > 0) {
-        batch.submitted = batch.collected = 0;
-    }
-    batch.waited = 0;
-    batch.submitted++;
-}
+_Thread_local future_batch_t future_batch;
 
 /* How long the rest of the batch should take, or 0 if that calls for no nap. */
 static apr_interval_time_t nap_time(apr_time_t now)
 {
-    apr_int64_t left = batch.submitted - batch.collected;
-    apr_int64_t results = batch.collected - batch.by_then;
-    apr_interval_time_t elapsed = now - batch.waited;
+    apr_int64_t left = future_batch.submitted - future_batch.collected;
+    apr_int64_t results = future_batch.collected - future_batch.by_then;
+    apr_interval_time_t elapsed = now - future_batch.waited;
     apr_interval_time_t time = 0;
 
-    if (batch.waited && left >= SMALLEST_BATCH
+    if (future_batch.waited && left >= SMALLEST_BATCH
         && elapsed < results * SLOWEST_PACE) {
         time = elapsed * left / results;
     }
-    batch.waited = now;
-    batch.by_then = batch.collected;
+    future_batch.waited = now;
+    future_batch.by_then = future_batch.collected;
     if (time < SHORTEST_NAP) {
         return 0;
     }
@@ -168,6 +153,6 @@ apr_status_t tpool_future_get(tpool_future_t *future, void **result,
     if (waited != APR_SUCCESS) {
         return waited;
     }
-    batch.collected++;
+    future_batch.collected++;
     return future->status;
 }

@@ -58,7 +58,7 @@ struct worker_t {
     bool idle;           /* counted as idle in the queue's head */
     bool retired;        /* no longer counted in `alive` */
     bool brisk;          /* its last wait for work was short */
-    unsigned streak;     /* jobs since it last searched */
+    unsigned streak;     /* over 1 if it has had a run of jobs */
     atomic_u32 *nappers; /* to be woken when it runs out of jobs */
     spin_luck_t luck;
     runner_t runner;

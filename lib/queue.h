@@ -294,7 +294,12 @@ static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, taker_e taker,
         spot_t spot;
 
         if (UNLIKELY(head & QUEUE_LOCKED)) {
-            return queue_pop_locked(queue, job, idle);
+            /* A copy, or the caller's job could not stay in registers. */
+            job_t taken;
+            bool found = queue_pop_locked(queue, &taken, idle);
+
+            if (found) { *job = taken; }
+            return found;
         }
         if (!queue_find(queue, block, head, &spot)) {
             if (!LOAD(&block->next, relaxed)) {

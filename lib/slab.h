@@ -13,6 +13,9 @@
 
 #define SLAB_BLOCKS 64
 
+/* In bytes: how far ahead a walk over blocks that lie in a row fetches them. */
+#define SLAB_LOOKAHEAD 2048
+
 /* The bin for a size, which must be under 248 bytes, and the reverse. The sizes
  * leave nothing unused beside the word that precedes each block. */
 #define SLAB_BIN(size) (((size) + 7) / 16)

@@ -5,9 +5,8 @@
  * its time comes they move to lower levels, at most once for each level. */
 #include "wheel.h"
 
+#include "slab.h"
 #include "spin.h"
-
-#define LOOKAHEAD 1024 /* bytes */
 
 void link_move_all(link_t *head, link_t *from)
 {
@@ -76,7 +75,7 @@ wheel_entry_t *wheel_first(wheel_t *wheel, apr_time_t now, apr_time_t *again)
         }
         while (!link_is_alone(head)) {
             /* Entries that were added in a row mostly lie in a row. */
-            prefetch_to_write((char *)head->next + LOOKAHEAD);
+            prefetch_to_write((char *)head->next + SLAB_LOOKAHEAD);
             wheel_add(wheel, (wheel_entry_t *)head->next);
         }
     }

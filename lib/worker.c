@@ -35,18 +35,23 @@ static apr_status_t call_watched(worker_t *worker, tpool_task_t task,
     return status;
 }
 
+static inline void disarm(worker_t *worker)
+{
+    if (UNLIKELY(worker->runner.armed)) {
+        runner_arm(&worker->runner, (unblocker_t){ 0 });
+    }
+}
+
 static ALWAYS_INLINE apr_status_t call(worker_t *worker, tpool_task_t task,
-                                       void **result, bool watched)
+                                       void **result)
 {
     apr_status_t status;
 
     worker->has_job = true;
-    status = UNLIKELY(watched) ? call_watched(worker, task, result)
+    status = UNLIKELY(worker->pool->watched) ? call_watched(worker, task, result)
                                : task.fn(task.arg, result);
     worker->has_job = false;
-    if (UNLIKELY(worker->runner.armed)) {
-        runner_arm(&worker->runner, (unblocker_t){ 0 });
-    }
+    disarm(worker);
     return status;
 }
 
@@ -146,7 +151,7 @@ static __attribute__((noinline)) void run_future(worker_t *worker)
     do {
         future = next;
         result = NULL;
-        status = call(worker, future->task, &result, worker->pool->watched);
+        status = call(worker, future->task, &result);
         /* Other cores have had these meanwhile: fetch them all at once. */
         prefetch_to_write(&worker->pool->queue.head);
         prefetch_to_write(future);
@@ -155,36 +160,35 @@ static __attribute__((noinline)) void run_future(worker_t *worker)
     finish_future(worker, future, status, result);
 }
 
-static inline void took_job(worker_t *worker, tpool_t *tp)
+/* In a pool that is not watched, run the job in hand, which has no future, and
+ * those like it that follow. Returns whether it has taken one with a future.
+ * Each compare-and-swap waits for the stores before it, so these jobs stay in
+ * registers, and `worker->job` stands for them all. */
+static __attribute__((noinline)) bool run_stream(worker_t *worker)
 {
-    worker->streak++;
-    pool_made_room(tp);
-}
+    tpool_t *tp = worker->pool;
+    job_t job = worker->job;
+    unsigned taken = 0;
+    bool more;
 
-/* Run the job in hand, which has no future, and those like it that follow.
- * Returns whether it has taken one that has a future. */
-static ALWAYS_INLINE bool run_plain(worker_t *worker, tpool_t *tp, bool watched)
-{
+    worker->has_job = true;
     do {
         void *result = NULL;
 
-        count(worker,
-              call(worker, (tpool_task_t){ worker->job.fn, worker->job.arg },
-                   &result, watched));
-        if (UNLIKELY(LOAD(&tp->shedding, relaxed)
-                     || !queue_pop(&tp->queue, &worker->job, TAKER_STREAMING,
-                                   watched && tp->queue.timed))) {
-            return false;
+        count(worker, job.fn(job.arg, &result));
+        disarm(worker);
+        more = LIKELY(!LOAD(&tp->shedding, relaxed))
+               && queue_pop(&tp->queue, &job, TAKER_STREAMING, false);
+        if (UNLIKELY(!more)) {
+            break;
         }
-        took_job(worker, tp);
-    } while (LIKELY(worker->job.fn));
-    return true;
-}
-
-/* An empty task costs a few dozen instructions, so each one counts here. */
-static __attribute__((noinline)) bool run_unwatched(worker_t *worker)
-{
-    return run_plain(worker, worker->pool, false);
+        taken = 1;
+        pool_made_room(tp);
+    } while (LIKELY(job.fn));
+    worker->has_job = false;
+    worker->job = job;
+    worker->streak += taken;
+    return more;
 }
 
 /* False if the worker has retired. Without `look`, it has just found none. */
@@ -194,7 +198,8 @@ static bool next_job(worker_t *worker, bool look)
         return false;
     }
     worker->idle = false;
-    took_job(worker, worker->pool);
+    worker->streak++;
+    pool_made_room(worker->pool);
     return true;
 }
 
@@ -206,14 +211,19 @@ static __attribute__((noinline)) void work(worker_t *worker)
         tp->hooks.thread_start(tp->hooks.baton);
     }
     for (bool busy = !worker->idle || next_job(worker, true); busy;) {
+        void *result = NULL;
+
         if (!worker->job.fn) {
             run_future(worker);
-            busy = next_job(worker, true);
         }
-        else if (!(tp->watched ? run_plain(worker, tp, true)
-                               : run_unwatched(worker))) {
-            busy = next_job(worker, false);
+        else if (tp->watched) {
+            count(worker, call(worker, job_task(&worker->job), &result));
         }
+        else {
+            busy = run_stream(worker) || next_job(worker, false);
+            continue;
+        }
+        busy = next_job(worker, true);
     }
 }
 
