@@ -64,10 +64,11 @@ struct tpool_scheduler_t {
     atomic_u32 terminated; /* written under `lock` */
     atomic_u32 signal;     /* the ticker sleeps on it; written under `lock` */
 
-    /* The ticker's: delayed tasks that are rung, but not yet submitted. */
-    tpool_future_t *batch[SCHEDULER_BATCH];
+    /* The ticker's: delayed tasks that are rung, but not yet submitted. The
+     * array keeps the counts off the lock's cache line. */
     unsigned batched;
     unsigned submitted;
+    tpool_future_t *batch[SCHEDULER_BATCH];
 
     atomic_u32 lock;
 
