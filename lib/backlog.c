@@ -18,7 +18,7 @@ static bool is_hole(const job_t *job)
 
 typedef struct {
     tpool_t *tp;
-    bin_t *bin; /* this thread's, for plain futures */
+    bin_t *bin;        /* this thread's, for plain futures */
     apr_uint64_t seen; /* of the holes that the pool counts */
 } purge_t;
 
@@ -54,8 +54,8 @@ static void forget_holes(tpool_t *tp, apr_size_t count)
 /* Locked. `own` holes are counted that the caller has yet to complete. */
 static apr_size_t purge(tpool_t *tp, unsigned own)
 {
-    apr_size_t purged =
-        queue_sweep(&tp->queue, release_hole, &(purge_t){ tp, cache_bin(FUTURE_BIN), own });
+    apr_size_t purged = queue_sweep(
+        &tp->queue, release_hole, &(purge_t){ tp, cache_bin(FUTURE_BIN), own });
 
     forget_holes(tp, purged);
     return purged;

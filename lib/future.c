@@ -208,8 +208,8 @@ static inline apr_uint32_t set_outcome(tpool_future_t *future,
 
 /* Wake a complete future's waiters, if there are any, and call its listeners.
  * With `release`, give up the caller's reference. */
-static ALWAYS_INLINE void tell(tpool_future_t *future, bool waiters, bool release,
-                        tpool_t *next_stop)
+static ALWAYS_INLINE void tell(tpool_future_t *future, bool waiters,
+                               bool release, tpool_t *next_stop)
 {
     if (waiters) {
         runner_wake_waiters(&future->word);

@@ -142,7 +142,8 @@ static inline void future_expect(void)
     own->submitted++;
 }
 
-/* Spin for a result for less time than a wake takes, if that has been paying. */
+/* Spin for a result for less time than a wake takes, if that has been paying.
+ */
 void future_glance(tpool_future_t *future);
 
 /* Before a sleep on a word that the end of a task changes: spin as a waiter for

@@ -89,7 +89,8 @@ void future_glance(tpool_future_t *future)
     static _Thread_local spin_luck_t own;
 
     if (spin_is_worthwhile(&own)) {
-        spin_record(&own, spin(has_completed, &future->word, 0, tpool_now() + PROMPT));
+        spin_record(
+            &own, spin(has_completed, &future->word, 0, tpool_now() + PROMPT));
     }
 }
 

@@ -4,8 +4,8 @@
  * A submitter wakes a parked worker only if none is searching. A searcher that
  * finds a job wakes the next if more are queued. No wake is lost, because these
  * steps are all seq_cst: a submitter advances the queue's tail and then reads
- * `resting`; a searcher changes `resting` and then reads the tail. A hush counts
- * as a searcher that takes no job. */
+ * `resting`; a searcher changes `resting` and then reads the tail. A hush
+ * counts as a searcher that takes no job. */
 #include "pool.h"
 
 /* In microseconds. A worker spins only if its last wait was under BRISK_GAP. It
@@ -60,7 +60,8 @@ static apr_uint64_t searchers(tpool_t *tp)
 
 bool idle_one_is_awake(tpool_t *tp)
 {
-    return queue_idle_in(LOAD(&tp->queue.head, relaxed)) > LOAD(&tp->resting, relaxed) / PARKED;
+    return queue_idle_in(LOAD(&tp->queue.head, relaxed))
+           > LOAD(&tp->resting, relaxed) / PARKED;
 }
 
 void idle_wake_one(tpool_t *tp)
@@ -83,7 +84,8 @@ static void pass_on(tpool_t *tp, apr_uint64_t count, apr_uint64_t covered_by)
 {
     apr_uint64_t resting = FETCH_SUB(&tp->resting, count, seq_cst) - count;
 
-    if (resting >= PARKED && resting % covered_by == 0 && queue_length(&tp->queue) > 0) {
+    if (resting >= PARKED && resting % covered_by == 0
+        && queue_length(&tp->queue) > 0) {
         idle_wake_one(tp);
     }
 }
@@ -96,7 +98,8 @@ void idle_begin_hush(hush_t *hush)
     }
 }
 
-/* Another hush is no cover, or those that overlap could put a wake off for ever. */
+/* Another hush is no cover, or those that overlap could put a wake off for
+ * ever. */
 void idle_end_hush(hush_t *hush)
 {
     if (hush->given) {
@@ -120,8 +123,7 @@ static bool spin_for_job(worker_t *worker)
     unsigned pauses = worker->streak > 1 ? STREAM_PAUSES : 1;
     apr_time_t until;
 
-    if (!worker->brisk
-        || searchers(tp) > LOAD(&tp->spinners, relaxed)
+    if (!worker->brisk || searchers(tp) > LOAD(&tp->spinners, relaxed)
         || !spin_is_worthwhile(&worker->luck)) {
         return false;
     }

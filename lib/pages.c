@@ -34,12 +34,15 @@ static char *page_at(pages_t *pages, apr_size_t index)
     }
     if (!pages->extents[extent]) {
         apr_size_t bytes = extent_bytes(pages, extent);
-        void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
         if (memory == MAP_FAILED) {
             return NULL;
         }
-        madvise(memory, bytes, extent > 0 && bytes >= HUGE_EXTENT ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+        madvise(memory, bytes,
+                extent > 0 && bytes >= HUGE_EXTENT ? MADV_HUGEPAGE
+                                                   : MADV_NOHUGEPAGE);
         pages->extents[extent] = memory;
     }
     return pages->extents[extent] + index * pages->size;

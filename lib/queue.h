@@ -298,7 +298,9 @@ static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, taker_e taker,
             job_t taken;
             bool found = queue_pop_locked(queue, &taken, idle);
 
-            if (found) { *job = taken; }
+            if (found) {
+                *job = taken;
+            }
             return found;
         }
         if (!queue_find(queue, block, head, &spot)) {

@@ -48,8 +48,9 @@ static ALWAYS_INLINE apr_status_t call(worker_t *worker, tpool_task_t task,
     apr_status_t status;
 
     worker->has_job = true;
-    status = UNLIKELY(worker->pool->watched) ? call_watched(worker, task, result)
-                               : task.fn(task.arg, result);
+    status = UNLIKELY(worker->pool->watched)
+                 ? call_watched(worker, task, result)
+                 : task.fn(task.arg, result);
     worker->has_job = false;
     disarm(worker);
     return status;
