@@ -91,14 +91,14 @@ static void submit_all(tpool_t *tp, batch_t *batch, apr_time_t deadline)
 
     for (apr_size_t i = 0; i < batch->count && time_left(deadline) != 0; i++) {
         submit_one(&hush, batch, i);
-        if (!awake || i % HUSHED_MOST == HUSHED_MOST - 1) {
+        if (i % HUSHED_MOST == (awake ? HUSHED_MOST - 1 : 0)) {
             idle_end_hush(&hush);
         }
     }
-    if (hush.given) {
+    if (awake && hush.given) {
         future_glance(batch->futures[batch->count - 1]);
-        idle_end_hush(&hush);
     }
+    idle_end_hush(&hush);
 }
 
 /* A task may itself return APR_TIMEUP, so the state tells whose that is. */

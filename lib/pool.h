@@ -89,7 +89,8 @@ struct tpool_t {
     bool watched;        /* there is a hook or a clock around each task */
     tpool_hooks_t hooks;
 
-    /* Workers that look for a job, and that sleep. See idle.c. */
+    /* Workers that look for a job, hushes, and workers that sleep. See idle.c.
+     */
     _Alignas(2 * CACHE_LINE) atomic_u64 resting;
 
     _Alignas(2 * CACHE_LINE) apr_thread_mutex_t *lock;

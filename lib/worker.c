@@ -169,21 +169,22 @@ static __attribute__((noinline)) bool run_stream(worker_t *worker)
 {
     tpool_t *tp = worker->pool;
     job_t job = worker->job;
-    unsigned taken = 0;
+    bool taken = false;
     bool more;
 
     worker->has_job = true;
     do {
         void *result = NULL;
+        apr_status_t status = job.fn(job.arg, &result);
 
-        count(worker, job.fn(job.arg, &result));
         disarm(worker);
+        count(worker, status);
         more = LIKELY(!LOAD(&tp->shedding, relaxed))
                && queue_pop(&tp->queue, &job, TAKER_STREAMING, false);
         if (UNLIKELY(!more)) {
             break;
         }
-        taken = 1;
+        taken = true;
         pool_made_room(tp);
     } while (LIKELY(job.fn));
     worker->has_job = false;

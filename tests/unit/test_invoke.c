@@ -113,7 +113,36 @@ static void invoke_any_gives_the_first_success_or_a_failure(void)
     EXPECT(tpool_invoke_any(&result, tp, tasks, 3, PATIENCE), TPOOL_EREJECTED);
 }
 
-SUITE(invoke, TEST(futures_are_taken_in_order_of_completion),
+static apr_status_t meet(void *latch, void **result)
+{
+    (void)result;
+    latch_raise(latch);
+    return latch_await(latch, 2) ? APR_SUCCESS : APR_TIMEUP;
+}
+
+/* A run of short tasks leaves one worker awake, and the other asleep. */
+static void invoke_all_runs_its_tasks_side_by_side(void)
+{
+    tpool_t *tp = start(sized(2, 2, 10));
+    int failures = 0;
+
+    for (int round = 0; round < 1000 && !failures; round++) {
+        latch_t arrived = { 0 };
+        tpool_task_t task = { round % 20 == 19 ? meet : task_echo, &arrived };
+        tpool_future_t *futures[2];
+
+        EXPECT_OK(tpool_invoke_all(futures, tp, (tpool_task_t[]){ task, task },
+                                   2, TPOOL_FOREVER));
+        for (int i = 0; i < 2; i++) {
+            failures += outcome(futures[i]) != APR_SUCCESS;
+            tpool_future_release(futures[i]);
+        }
+    }
+    EXPECT(failures, 0);
+}
+
+SUITE(invoke, TEST(invoke_all_runs_its_tasks_side_by_side),
+      TEST(futures_are_taken_in_order_of_completion),
       TEST(a_future_may_outlive_its_completion_queue),
       TEST(invoke_all_gives_every_outcome), TEST(a_timeout_cancels_the_rest),
       TEST(invoke_any_gives_the_first_success_or_a_failure));
