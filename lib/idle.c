@@ -4,8 +4,8 @@
  * A submitter wakes a parked worker only if none is searching. A searcher that
  * finds a job wakes the next if more are queued. No wake is lost, because these
  * steps are all seq_cst: a submitter advances the queue's tail and then reads
- * `resting`; a searcher changes `resting` and then reads the tail. A hush
- * counts as a searcher that takes no job. */
+ * `resting`; a searcher changes `resting` and then reads the tail. A hush ends
+ * as a search does. */
 #include "pool.h"
 
 /* In microseconds. A worker spins only if its last wait was under BRISK_GAP. It

@@ -5,10 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A huge page would make a short queue cost megabytes. One that reaches an
- * extent of this size has filled nearly as much before it. */
-#define HUGE_EXTENT ((apr_size_t)4 << 20)
-
 static apr_size_t extent_bytes(const pages_t *pages, int extent)
 {
     return (pages->first << extent) * pages->size;
@@ -33,16 +29,15 @@ static char *page_at(pages_t *pages, apr_size_t index)
         }
     }
     if (!pages->extents[extent]) {
-        apr_size_t bytes = extent_bytes(pages, extent);
-        void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *memory =
+            mmap(NULL, extent_bytes(pages, extent), PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
         if (memory == MAP_FAILED) {
             return NULL;
         }
-        madvise(memory, bytes,
-                extent > 0 && bytes >= HUGE_EXTENT ? MADV_HUGEPAGE
-                                                   : MADV_NOHUGEPAGE);
+        /* A huge page would make a short queue cost megabytes. */
+        madvise(memory, extent_bytes(pages, extent), MADV_NOHUGEPAGE);
         pages->extents[extent] = memory;
     }
     return pages->extents[extent] + index * pages->size;

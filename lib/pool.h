@@ -28,7 +28,7 @@ typedef enum {
 #define PARKED ((apr_uint64_t)1 << 44)
 
 /* A submitter's promise to wake a worker for all that is queued, at the end of
- * a few submissions. Until then nobody else wakes one. */
+ * a few submissions. Until then a worker that finds a job wakes no other. */
 typedef struct {
     tpool_t *pool;
     bool given;
@@ -193,8 +193,8 @@ void pool_unlock_and_tidy(tpool_t *tp);
  * pool takes over a reference, so the caller need hold none across a call that
  * may run the task and never return. */
 void pool_submit_future(tpool_t *tp, tpool_future_t *future);
-/* The same, under a hush, which it begins if need be. It ends the hush before
- * anything that may block or call back. */
+/* The same, but begin or keep a hush instead of waking a worker. A future that
+ * does not go straight into the queue ends the hush. */
 void pool_submit_hushed(hush_t *hush, tpool_future_t *future);
 /* The same, for a future that gets its task now. `returning` says that the
  * caller is an idle worker of this pool, whose next act is to look for a job.
@@ -262,7 +262,7 @@ static inline void idle_announce(tpool_t *tp)
 {
     apr_uint64_t resting = LOAD(&tp->resting, seq_cst);
 
-    if (UNLIKELY(resting != 0 && resting % PARKED == 0)) {
+    if (UNLIKELY(resting >= PARKED && resting % HUSHING == 0)) {
         idle_wake_one(tp);
     }
 }

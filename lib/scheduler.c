@@ -148,10 +148,10 @@ static void give_up(const tpool_task_t *task, tpool_reason_e reason, void *data)
 
     (void)task;
     (void)reason;
-    shut_down(scheduler, ALARM_ANY);
     while (scheduler->submitted < scheduler->batched) {
         tpool_future_release(scheduler->batch[scheduler->submitted++]);
     }
+    shut_down(scheduler, ALARM_ANY);
 }
 
 /* Under the caller-runs policy a task can end the ticker's thread. */
@@ -254,12 +254,19 @@ void tpool_scheduler_shutdown(tpool_scheduler_t *scheduler)
     shut_down(scheduler, scheduler->orderly);
 }
 
+/* The ticker may be waiting for room in the target. */
+static void stop_ticker(void *ticker)
+{
+    tpool_shutdown_now(ticker, NULL, NULL);
+}
+
 apr_size_t tpool_scheduler_shutdown_now(tpool_scheduler_t *scheduler)
 {
-    apr_size_t count = shut_down(scheduler, ALARM_ANY);
+    volatile apr_size_t count; /* pthread_cleanup_push() calls setjmp() */
 
-    /* The ticker may be waiting for room in the target. */
-    tpool_shutdown_now(scheduler->ticker, NULL, NULL);
+    pthread_cleanup_push(stop_ticker, scheduler->ticker);
+    count = shut_down(scheduler, ALARM_ANY);
+    pthread_cleanup_pop(1);
     return count;
 }
 

@@ -203,13 +203,13 @@ static void run_here(const job_t *job, tpool_future_t *held)
     }
 }
 
-static void evict(tpool_t *tp, const job_t *job, tpool_future_t *held)
+static void drop(tpool_t *tp, const job_t *job, tpool_reason_e reason,
+                 tpool_drop_fn take, tpool_future_t *held)
 {
     stranded_t stranded = { NULL, held };
 
     pthread_cleanup_push(abandon, &stranded);
-    backlog_drop(tp, job, TPOOL_REASON_EVICTED, tp->hooks.on_drop,
-                 tp->hooks.baton);
+    backlog_drop(tp, job, reason, take, tp->hooks.baton);
     pthread_cleanup_pop(0);
 }
 
@@ -229,8 +229,7 @@ static apr_status_t turn_away(tpool_t *tp, const job_t *job,
         return APR_SUCCESS;
     }
     if (policy != TPOOL_REJECT_CALLER_RUNS && policy != TPOOL_REJECT_CUSTOM) {
-        backlog_drop(tp, job, reason, discard ? tp->hooks.on_drop : NULL,
-                     tp->hooks.baton);
+        drop(tp, job, reason, discard ? tp->hooks.on_drop : NULL, held);
         return discard ? APR_SUCCESS : refusal;
     }
     if (policy == TPOOL_REJECT_CALLER_RUNS && !job->fn) {
@@ -286,7 +285,7 @@ submit_locked(tpool_t *tp, job_t job, int priority, tpool_future_t *held)
             reason == TPOOL_REASON_FULL ? policy : TPOOL_REJECT_ABORT, status);
     }
     if (evicted.fn || evicted.arg) {
-        evict(tp, &evicted, held);
+        drop(tp, &evicted, TPOOL_REASON_EVICTED, tp->hooks.on_drop, held);
     }
     return status;
 }
@@ -352,18 +351,19 @@ void pool_submit_future(tpool_t *tp, tpool_future_t *future)
 void pool_submit_hushed(hush_t *hush, tpool_future_t *future)
 {
     tpool_t *tp = hush->pool;
-    job_t job = { NULL, future, tp->queue.timed ? tpool_now() : 0 };
     claim_e claim;
 
     if (!adopt(tp, future, NULL)) {
         tpool_future_release(future);
         return;
     }
-    idle_begin_hush(hush);
     claim = queue_offer(&tp->queue, NULL, future);
-    if (claim != CLAIM_WON && !queue_try_push(&tp->queue, &job, 0, claim)) {
+    if (claim == CLAIM_WON) {
+        idle_begin_hush(hush);
+    }
+    else {
         idle_end_hush(hush);
-        submit_locked(tp, job, 0, NULL);
+        submit_slowly(tp, NULL, future, 0, NULL, claim);
     }
 }
 

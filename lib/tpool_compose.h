@@ -12,7 +12,8 @@
  * or on the caller's if the source is complete. An inline step follows the
  * rules of tpool_future_on_complete(): it is brief, and waits for no future. If
  * it ends its thread, it fails with TPOOL_EEXITED. The steps and callbacks that
- * are then due run while that thread ends, so they must return.
+ * are then due, and those of a shutdown that it was in, run while that thread
+ * ends, so they must return.
  *
  * With a pool, that thread submits the step to it, under the pool's policy. The
  * pool must exist until the step is complete. A step that is refused or dropped

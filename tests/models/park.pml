@@ -126,12 +126,14 @@ active [SUBMITTERS] proctype submitter() {
     bit hushed, uncovered;
 
     do
-    :: atomic { !hushed && claimed < JOBS -> hushed = 1; hushing++ }
     :: atomic { claimed < JOBS -> slot = claimed; claimed++ }
        atomic { filled[slot] = 1; slot = 0 }
        if
-       :: NONE_COVERS -> wake_one()
-       :: else
+       :: atomic { hushing = hushing + !hushed; hushed = 1 }
+       :: if
+          :: NONE_SEARCHES -> wake_one()
+          :: else
+          fi
        fi
     :: atomic { hushed -> hushed = 0; hushing--; uncovered = NONE_SEARCHES }
        if

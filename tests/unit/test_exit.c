@@ -230,6 +230,12 @@ static apr_status_t stop(void *tp, void **result)
     return APR_SUCCESS;
 }
 
+static void note_shutdown(void *baton)
+{
+    (void)baton;
+    journal_note(0);
+}
+
 static void dropped_tasks_come_back_though_their_steps_exit(void)
 {
     tpool_conf_t conf = sized(1, 1, 4);
@@ -238,6 +244,7 @@ static void dropped_tasks_come_back_though_their_steps_exit(void)
     tpool_t *tp;
 
     conf.hooks.on_drop = drop_note;
+    conf.hooks.on_shutdown = note_shutdown;
     tp = start_held(conf, &gate);
     for (int i = 0; i < 4; i++) {
         queued[i] = submit(tp, task_note, NUMBER(i + 1));
@@ -246,8 +253,40 @@ static void dropped_tasks_come_back_though_their_steps_exit(void)
     end_fatally(queued[1], withdraw, tp);
     end_fatally(queued[2], stop, tp);
     EXPECT(outcome(queued[3]), TPOOL_EREJECTED);
-    EXPECT_JOURNAL("-1 -3 -4");
+    EXPECT_JOURNAL("-1 -3 -4 0");
     finish(tp, &gate);
+}
+
+static void an_evicted_task_comes_back_though_its_step_exits(void)
+{
+    tpool_conf_t conf = sized(1, 1, 1);
+    gate_t gate = { 0 };
+    tpool_t *tp;
+
+    conf.reject = TPOOL_REJECT_DISCARD_OLDEST;
+    conf.hooks.on_drop = drop_note;
+    tp = start_held(conf, &gate);
+    end_fatally(submit(tp, task_note, NUMBER(1)), by_submit, tp);
+    EXPECT_JOURNAL("-1");
+    EXPECT(finish(tp, &gate).failed, 1);
+}
+
+static apr_status_t break_promise(void *promise, void **result)
+{
+    (void)result;
+    tpool_promise_release(promise);
+    return APR_SUCCESS;
+}
+
+static void a_broken_promise_goes_though_its_step_exits(void)
+{
+    tpool_promise_t *promise;
+    tpool_future_t *future;
+
+    EXPECT_OK(tpool_promise_create(&promise, &future));
+    end_fatally(future, break_promise, promise);
+    EXPECT(tpool_future_get(future, NULL, 0), TPOOL_ECANCELLED);
+    tpool_future_release(future);
 }
 
 static apr_status_t stop_timers(void *scheduler, void **result)
@@ -298,7 +337,9 @@ static void timeouts_go_on_though_their_steps_exit(void)
     await_timeout(scheduler);
 }
 
-SUITE(exit, TEST(dropped_tasks_come_back_though_their_steps_exit),
+SUITE(exit, TEST(an_evicted_task_comes_back_though_its_step_exits),
+      TEST(a_broken_promise_goes_though_its_step_exits),
+      TEST(dropped_tasks_come_back_though_their_steps_exit),
       TEST(a_scheduler_stops_though_a_step_exits),
       TEST(timeouts_go_on_though_their_steps_exit),
       TEST(a_listener_that_exits_strands_no_other),
