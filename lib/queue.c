@@ -25,18 +25,16 @@ apr_status_t queue_init(queue_t *queue, const tpool_conf_t *conf)
 {
     apr_size_t reserved =
         conf->queue_size < MAX_RESERVED ? conf->queue_size : MAX_RESERVED;
+    apr_size_t slot_size = queue_slot_size(conf->timing != 0);
     block_t *block;
 
     queue->timed = conf->timing != 0;
     queue->by_priority = conf->order == TPOOL_ORDER_PRIORITY;
-    queue->slot_size = sizeof(slot_t) + (queue->timed ? sizeof(apr_time_t) : 0);
     if (conf->queue_size == TPOOL_UNBOUNDED || queue->by_priority) {
         reserved = 0;
     }
-    pages_init(&queue->pages, reserved * (queue->slot_size + 1));
-    queue->block_size = queue->pages.size;
-    queue->block_slots =
-        (queue->block_size - sizeof(block_t)) / queue->slot_size;
+    pages_init(&queue->pages, reserved * (slot_size + 1));
+    queue->block_slots = (queue->pages.size - sizeof(block_t)) / slot_size;
     block = pages_take(&queue->pages);
     if (!block) {
         return APR_ENOMEM;
@@ -349,7 +347,7 @@ static ALWAYS_INLINE spot_t spot_under(const queue_t *queue, cursor_t *cursor)
 {
     spot_t spot;
 
-    while (!queue_find(queue, cursor->block, cursor->at, &spot)) {
+    while (!queue_find(queue, cursor->block, cursor->at, queue->timed, &spot)) {
         cursor->block = is_past(queue, cursor->block, cursor->at)
                             ? LOAD(&cursor->block->next, relaxed)
                             : cursor->block->previous;

@@ -70,8 +70,6 @@ typedef struct {
 
     /* Read by both, and seldom written. */
     _Alignas(2 * CACHE_LINE) atomic_u64 capacity;
-    apr_size_t slot_size;
-    apr_size_t block_size;
     apr_size_t block_slots;
     bool timed;
     bool by_priority;
@@ -179,6 +177,11 @@ static inline void queue_add_idle(queue_t *queue, int change)
     FETCH_ADD(&queue->head, (apr_uint64_t)change * QUEUE_IDLE, seq_cst);
 }
 
+static inline apr_size_t queue_slot_size(bool timed)
+{
+    return sizeof(slot_t) + (timed ? sizeof(apr_time_t) : 0);
+}
+
 /* A slot, and a word whose LAP is that of its block. */
 typedef struct {
     slot_t *slot;
@@ -187,7 +190,7 @@ typedef struct {
 
 /* Find the slot for a position. False if it is not in this block. */
 static inline bool queue_find(const queue_t *queue, block_t *block,
-                              apr_uint64_t word, spot_t *spot)
+                              apr_uint64_t word, bool timed, spot_t *spot)
 {
     /* Acquire: pairs with the release in queue.c's extend(). */
     apr_uint64_t first = LOAD(&block->first, acquire);
@@ -196,8 +199,8 @@ static inline bool queue_find(const queue_t *queue, block_t *block,
     if (UNLIKELY(index >= queue->block_slots) || UNLIKELY(!first)) {
         return false;
     }
-    *spot =
-        (spot_t){ (slot_t *)(block->slots + index * queue->slot_size), first };
+    *spot = (spot_t){ (slot_t *)(block->slots + index * queue_slot_size(timed)),
+                      first };
     return true;
 }
 
@@ -239,7 +242,7 @@ static ALWAYS_INLINE claim_e queue_claim(queue_t *queue, apr_uint64_t tail,
     block_t *block = LOAD(&queue->tail_block, acquire);
     spot_t spot;
 
-    if (!queue_find(queue, block, tail, &spot)) {
+    if (!queue_find(queue, block, tail, timed, &spot)) {
         return CLAIM_UNTRIED;
     }
     /* Seq_cst: see idle.c. */
@@ -303,7 +306,7 @@ static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, taker_e taker,
             }
             return found;
         }
-        if (!queue_find(queue, block, head, &spot)) {
+        if (!queue_find(queue, block, head, timed, &spot)) {
             if (!LOAD(&block->next, relaxed)) {
                 return false;
             }
