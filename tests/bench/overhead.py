@@ -17,6 +17,8 @@ from .load import Result, h2load, wrk
 from .options import Options
 from .report import Target, print_table, print_targets, spread
 
+ROUNDS = 7
+SHORT_ROUNDS = 3
 FILES = {"1 KB": 1 << 10, "100 MB": 100 << 20}
 SITE = """
 MaxKeepAliveRequests 0
@@ -135,13 +137,31 @@ def _compare(case: Case, module: str,
     return results[rival], results[pooled]
 
 
+def _ratios(before: list[Result], after: list[Result]) -> list[float]:
+    return [b.rate / a.rate for a, b in zip(before, after)]
+
+
+def _settle(case: Case, module: str,
+            short: bool) -> tuple[list[Result], list[Result]]:
+    """Pairs on both sides of the target call for two more sets."""
+    if short:
+        return _compare(case, module, SHORT_ROUNDS)
+    before, after = _compare(case, module, ROUNDS)
+    ratios = _ratios(before, after)
+    for _ in range(2 if min(ratios) < case.target <= max(ratios) else 0):
+        more_before, more_after = _compare(case, module, ROUNDS)
+        before += more_before
+        after += more_after
+    return before, after
+
+
 def run(options: Options) -> bool:
     cases = [case for case in CASES
              if all(text in str(case) for text in options.only)]
     if not cases:
         sys.exit("--only matches none of:\n" + "\n".join(map(str, CASES)))
-    rounds = 3 if options.short else 7
-    print(f"Requests/s in {len(cases)} cases, about "
+    rounds = SHORT_ROUNDS if options.short else ROUNDS
+    print(f"Requests/s in {len(cases)} cases, at least "
           f"{2 * (rounds + 1) * len(cases)} s in all...")
     rows = [("", "Without mod_tpool", "With it", "Dropped")]
     targets = []
@@ -149,8 +169,8 @@ def run(options: Options) -> bool:
     refused = 0
     with _empty_module() as module:
         for case in cases:
-            before, after = _compare(case, module, rounds)
-            ratios = [b.rate / a.rate for a, b in zip(before, after)]
+            before, after = _settle(case, module, options.short)
+            ratios = _ratios(before, after)
             refused += sum(result.refused for result in after)
             rows.append((
                 str(case), spread([result.rate for result in before]),

@@ -1,3 +1,5 @@
+-- luacheck: globals init request done, read globals wrk
+
 -- With a path as its argument, asks for that once in twenty requests. Without
 -- one, Lua stays out of the path of each request.
 function init(args)

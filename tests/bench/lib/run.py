@@ -26,6 +26,8 @@ from .rows import FORK_JOIN, ROWS, SUBJECT, Contender, Row
 JAVA = ["java", "-XX:+UseParallelGC", "-Xms768m", "-Xmx768m", "-Xmn512m",
         "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"]
 SECONDS = 0.1
+ROUNDS = 5
+NEAR = 0.2
 PATIENCE = 20
 ATTEMPTS = 3
 # Java's compiler needs several passes to see every path.
@@ -113,21 +115,43 @@ def _sample_or_repeat(row: Row, programs: Programs,
     sys.exit(f"Cannot measure: {row.title}")
 
 
+def _merit(row: Row, figure: float) -> float:
+    return 1 / figure if row.lower_is_better else figure
+
+
+def _rank(
+    row: Row, figures: dict[Contender, list[float]],
+) -> tuple[dict[Contender, float], Contender]:
+    """Each contender's merit, and the best rival."""
+    merits = {each: _merit(row, median(values))
+              for each, values in figures.items()}
+    return merits, max((each for each in merits if each.is_rival),
+                       key=merits.__getitem__)
+
+
+def _settle(row: Row, programs: Programs,
+            short: bool) -> dict[Contender, list[float]]:
+    """A ratio near its target, on either side, calls for two more sets."""
+    figures = _sample_or_repeat(row, programs, 3 if short else ROUNDS)
+    merits, best = _rank(row, figures)
+    near = abs(merits[SUBJECT] / merits[best] / row.target - 1) < NEAR
+    for _ in range(2 if near and not short else 0):
+        for each, more in _sample_or_repeat(row, programs, ROUNDS).items():
+            figures[each] += more
+    return figures
+
+
 def _judge(row: Row,
            figures: dict[Contender, list[float]]) -> tuple[Target, Bar]:
-    def merit(figure: float) -> float:
-        return 1 / figure if row.lower_is_better else figure
-
-    merits = {each: merit(median(values)) for each, values in figures.items()}
-    best = max((each for each in merits if each.is_rival),
-               key=merits.__getitem__)
+    merits, best = _rank(row, figures)
     print_table(
         [(row.title, f"{row.unit}, median (range)", f"To {best.name}")]
         + [(each.name, spread(values, ".2f"),
             f"{merits[each] / merits[best]:.2f}x")
            for each, values in figures.items()])
     bar = Bar(row.title, merits[SUBJECT] / merits[best],
-              merit(row.target) / merits[best] if row.absolute else row.target)
+              _merit(row, row.target) / merits[best] if row.absolute
+              else row.target)
     wanted = (f"{row.target:g} {row.unit}" if row.absolute
               else f"{row.target:.2g}x")
     measured = (f"{median(figures[SUBJECT]):.2f} {row.unit}, "
@@ -142,8 +166,7 @@ def run(options: Options) -> bool:
         sys.exit(f"No row's name holds all of {options.only}")
     with tempfile.TemporaryDirectory() as classes:
         programs = _build(classes)
-        rounds = 3 if options.short else 5
-        verdicts = [_judge(row, _sample_or_repeat(row, programs, rounds))
+        verdicts = [_judge(row, _settle(row, programs, options.short))
                     for row in rows]
     if options.charts:
         draw_chart(options.charts / "library.svg",
