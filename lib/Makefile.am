@@ -55,7 +55,7 @@ libtpool_la_SOURCES = \
 	slab.c slab.h \
 	spin.h \
 	stats.c \
-	submit.c \
+	submit.c submit_locked.c \
 	times.c \
 	ticket.c \
 	usage.c usage.h \

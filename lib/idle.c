@@ -235,8 +235,7 @@ static bool park_for_job(worker_t *worker)
         }
         now = tpool_now();
     } while (!idle_poll(worker));
-    /* After an answer, the gap may hold the waiter's wake as well as its own.
-     */
+    /* After an answer, the gap may hold the waiter's wake and its own. */
     worker->brisk =
         now - since < (worker->runner.answered ? 2 * BRISK_GAP : BRISK_GAP);
     worker->runner.answered = 0;

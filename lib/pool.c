@@ -18,9 +18,10 @@
  * the word that they advance, so no task slips in behind a shutdown or a last
  * worker.
  *
- *   submit.c   admission and the policies      queue.c    the queue
- *   worker.c   a thread, and running a job     idle.c     spinning and parking
- *   backlog.c  jobs that will not run          future.c   outcomes
+ *   submit.c          the ways to submit            queue.c    the queue
+ *   submit_locked.c   admission and the policies    future.c   outcomes
+ *   worker.c          a thread, and running a job   idle.c     waiting for one
+ *   backlog.c         jobs that will not run
  */
 #include "pool.h"
 #include "arena.h"

@@ -177,6 +177,21 @@ static inline bool job_is_internal(const job_t *job)
     return !job->fn && ((tpool_future_t *)job->arg)->internal;
 }
 
+/* Make a LOOSE future the pool's, and give it a task unless that is NULL. */
+static inline bool pool_adopt(tpool_t *tp, tpool_future_t *future,
+                              const tpool_task_t *task)
+{
+    if (!future_lock(future, FUTURE_LOOSE)) {
+        return false;
+    }
+    if (task) {
+        future->task = *task;
+    }
+    future->pool = tp;
+    future_unlock(future, FUTURE_QUEUED);
+    return true;
+}
+
 /* pool.c. "Locked" means that the caller holds the pool's lock. */
 
 /* Locked. Change the number of workers, and what depends on it, on `alive` or
@@ -201,6 +216,13 @@ void pool_submit_hushed(hush_t *hush, tpool_future_t *future);
  */
 void pool_submit_step(tpool_t *tp, tpool_future_t *future, tpool_task_t task,
                       bool returning);
+
+/* submit_locked.c */
+
+/* Find a job a thread or a place, or apply the policy. `held` is NULL, or a
+ * reference that the submitter has yet to be given. */
+apr_status_t submit_locked(tpool_t *tp, job_t job, int priority,
+                           tpool_future_t *held);
 
 /* backlog.c */
 

@@ -61,8 +61,7 @@ typedef struct {
     /* Producers'. */
     _Alignas(2 * CACHE_LINE) atomic_u64 tail;
     _Atomic(block_t *) tail_block;
-    atomic_u64
-        head_seen; /* a position at or behind `head`, to spare its line */
+    atomic_u64 head_seen; /* a position up to `head`; saves reading its line */
 
     /* Consumers'. */
     _Alignas(2 * CACHE_LINE) atomic_u64 head;
@@ -120,8 +119,7 @@ typedef enum {
 } claim_e;
 
 /* Push without the pool's lock, if the queue is not diverted and has room
- * whatever its workers are doing. `offered` is from queue_offer(), or UNTRIED.
- */
+ * whatever its workers are doing. `offered` is what an earlier try gave. */
 bool queue_try_push(queue_t *queue, const job_t *job, int priority,
                     claim_e offered);
 
@@ -281,8 +279,7 @@ static ALWAYS_INLINE claim_e queue_offer(queue_t *queue, tpool_task_fn fn,
 }
 
 /* Take the next job. False also if the next slot is claimed but not yet filled.
- * `timed` is the queue's.
- */
+ * `timed` is the queue's, as a constant where the caller knows it. */
 static ALWAYS_INLINE bool queue_pop(queue_t *queue, job_t *job, taker_e taker,
                                     bool timed)
 {
