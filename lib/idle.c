@@ -19,6 +19,9 @@
  * cache lines undisturbed. */
 #define STREAM_PAUSES 64
 
+/* About a microsecond, which is a fraction of what a wake costs its sender. */
+#define ARRIVAL_POLLS 8
+
 /* A worker that has been parked for this long trims the queue. */
 #define TRIM_DELAY apr_time_from_msec(100)
 
@@ -64,10 +67,28 @@ bool idle_one_is_awake(tpool_t *tp)
            > LOAD(&tp->resting, relaxed) / PARKED;
 }
 
+/* A worker that has just given an outcome is about to search, and whoever
+ * waited for that outcome may well submit first. */
+static bool is_on_its_way(tpool_t *tp)
+{
+    for (int polls = 0;
+         polls < ARRIVAL_POLLS && pool_allows_spin(tp) && idle_one_is_awake(tp);
+         polls++) {
+        spin_pause(4);
+        if (searchers(tp) > 0 || queue_length(&tp->queue) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void idle_wake_one(tpool_t *tp)
 {
     atomic_u32 *signal = NULL;
 
+    if (is_on_its_way(tp)) {
+        return;
+    }
     pool_lock(tp);
     if (searchers(tp) == 0) {
         signal = unpark_latest(tp);

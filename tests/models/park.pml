@@ -45,13 +45,16 @@ inline unpark(worker) {
 }
 
 inline wake_one() {
-    LOCK;
     if
-    :: atomic { NONE_SEARCHES -> chosen = stack[parked - 1] }
-       unpark(chosen);
-       UNLOCK;
-       atomic { asleep[chosen] = 0; chosen = 0 }
-    :: else -> UNLOCK
+    :: searching > 0 || claimed == taken /* is_on_its_way() */
+    :: LOCK;
+       if
+       :: atomic { NONE_SEARCHES -> chosen = stack[parked - 1] }
+          unpark(chosen);
+          UNLOCK;
+          atomic { asleep[chosen] = 0; chosen = 0 }
+       :: else -> UNLOCK
+       fi
     fi
 }
 

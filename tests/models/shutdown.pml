@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Shutdown, and a worker's retirement, against submission: shut_down(),
  * pool_resize() and pool_unlock_and_tidy() in lib/pool.c, queue_try_push() in
- * lib/queue.h, admit() in lib/submit_locked.c, worker_start() in lib/worker.c,
+ * lib/queue.c, admit() in lib/submit_locked.c, worker_start() in lib/worker.c,
  * try_retire() in lib/idle.c and backlog_drain() in lib/backlog.c.
  *
  * The pool has one thread at most, which may fail to start and may expire at any
