@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import median
 
 import psutil  # type: ignore
@@ -91,14 +91,24 @@ def _bystanders(rounds: int) -> list[float]:
         return ratios
 
 
+def _in_turns(cost: Callable[[int], tuple[float, float]],
+              counts: tuple[int, int],
+              rounds: int) -> list[tuple[float, float]]:
+    """Each count's median memory and time."""
+    turns = [[cost(count) for count in counts] for _ in range(rounds)]
+    return [(median(memory for memory, _ in samples),
+             median(took for _, took in samples)) for samples in zip(*turns)]
+
+
 def _linear(name: str, small: float, large: float) -> Target:
     return Target(name, f"{large / small:.2f}x", f"{LINEAR}x or less",
                   large <= LINEAR * small)
 
 
 def run(options: Options) -> bool:
-    few, many = map(_cost_of_a_waiter, (1000, 10000))
-    small, large = map(_cost_of_pools, (20, 200))
+    rounds = 1 if options.short else 5
+    few, many = _in_turns(_cost_of_a_waiter, (1000, 10000), rounds)
+    small, large = _in_turns(_cost_of_pools, (20, 200), rounds)
     kept = _bystanders(3 if options.short else 9)
     print_table([
         ("", "Memory", "Time"),
