@@ -197,6 +197,8 @@ def test_dry_run_blames_only_the_key_that_is_past_its_cap(serve, backend):
     site.wait_logged("/p/file running")
     backend.open("g")
     assert {client.read(stream).status for stream in streams} == {200}
+    # mod_http2 may not log an ended stream until its connection next stirs.
+    client.close()
     site.wait_logged("/p/app/ full")
 
 

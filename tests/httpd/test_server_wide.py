@@ -231,8 +231,8 @@ def test_mod_status_counts_the_requests_of_kept_connections(serve, protocol):
     client = site.connect_h2() if protocol == "http2" else site.connect()
     for target in ["/p/big", "/big"] * 5:
         assert client.request(target).status == 200
-    wait_until(lambda: len(site.access_log()) == 10, site.access_log)
     client.close()
+    wait_until(lambda: len(site.access_log()) == 10, site.access_log)
     site.wait_connections(kept=0)
 
     def agreeing_page():
