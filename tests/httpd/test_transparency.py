@@ -470,7 +470,9 @@ def visit(server, style, tls, requests):
 def neutral(server, text):
     """Without what differs between any two servers."""
     text = text.replace(str(server.root), "ROOT")
-    text = re.sub(f"{server.port}|{server.tls_port}", "PORT", text)
+    # A port's digits may also stand in a longer number, or in a byte range.
+    text = re.sub(rf"(?<![\d-])({server.port}|{server.tls_port})(?![\d-])",
+                  "PORT", text)
     return re.sub(r"(?<=client 127.0.0.1):\d+|(?<=boundary=)\w+"
                   r"|(?<=\n--)\w+", "", text)
 
